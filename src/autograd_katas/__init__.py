@@ -1,0 +1,1 @@
+"""Learn to debug PyTorch autograd by fixing real people's broken programs."""
