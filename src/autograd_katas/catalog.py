@@ -92,6 +92,10 @@ class Kata:
     def meta(self) -> Metadata:
         return _read_metadata(self.folder / "kata.toml")
 
+    def require_solution(self) -> None:
+        if not self.solution.is_file():
+            raise KataError(f"This workspace has no solution for {self.slug}. Try `kata hint`.")
+
     def fingerprint(self, answer: bytes) -> str:
         """Names one answer under one edition of the checks: a verdict holds while it matches."""
         return digest(answer + b"\0" + self.checks.read_bytes())

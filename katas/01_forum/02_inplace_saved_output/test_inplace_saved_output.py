@@ -1,0 +1,149 @@
+from collections import namedtuple
+
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import count_hooks, expect_close, require
+
+Encoded = namedtuple("Encoded", "features scores note")
+Single = namedtuple("Single", "features")
+
+CONTAINERS = {
+    "pair": lambda x: (x.relu(), x.tanh()),
+    "one-tuple": lambda x: (x.relu(),),
+    "long-tuple": lambda x: (x.relu(), x.tanh(), None, (x.exp(), "cache")),
+    "list": lambda x: [x.relu(), x.tanh(), 7],
+    "named": lambda x: Encoded(x.relu(), x.tanh(), "note"),
+    "named-single": lambda x: Single(x.relu()),
+    "torch-named": lambda x: x.max(dim=1),
+}
+
+
+class Layer(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def inputs(device):
+    return torch.randn(4, 3).to(device).requires_grad_()
+
+
+def first_of(output):
+    return output if isinstance(output, torch.Tensor) else output[0]
+
+
+def gradient(tensor, x, upstream):
+    require(tensor.requires_grad, "The output no longer requires grad: it is cut off the graph.")
+    return torch.autograd.grad((tensor.square() * upstream).sum(), x, allow_unused=True)[0]
+
+
+def expect_same(got, expected, what):
+    if isinstance(expected, torch.Tensor):
+        expect_close(got, expected, what, "Only the first element should change.")
+    elif isinstance(expected, tuple):
+        require(type(got) is tuple and len(got) == len(expected), f"{what} became {got!r}.")
+        for part, original in zip(got, expected, strict=True):
+            expect_same(part, original, what)
+    else:
+        require(got == expected, f"{what}: expected {expected!r}, got {got!r}.")
+
+
+@pytest.mark.parametrize(
+    "function",
+    [CONTAINERS["pair"], CONTAINERS["list"], CONTAINERS["named"], torch.relu, torch.sigmoid],
+    ids=["pair", "list", "named", "relu", "sigmoid"],
+)
+def test_backward_gives_the_gradient_of_the_shifted_model(answer, device, function):
+    layer, x, upstream = Layer(function), inputs(device), torch.randn(4, 3).to(device)
+    expected = gradient(first_of(function(x)) + 1.5, x, upstream)
+    answer.shift_output(layer, 1.5)
+    expect_close(
+        gradient(first_of(layer(x)), x, upstream),
+        expected,
+        "The gradient of the input",
+        "The layer computes its gradient from the output it saved. Does that still hold "
+        "the unshifted values, and is the shifted tensor still attached to it?",
+    )
+
+
+@pytest.mark.parametrize("function", [torch.relu, CONTAINERS["pair"]], ids=["tensor", "pair"])
+def test_every_call_is_shifted_by_the_amount(answer, device, function):
+    layer = Layer(function)
+    answer.shift_output(layer, -0.75)
+    for call, with_grad in enumerate([True, False, True], start=1):
+        x = inputs(device)
+        with torch.set_grad_enabled(with_grad):
+            got = first_of(layer(x))
+        expect_close(
+            got,
+            x.relu() - 0.75,
+            f"The output of call {call}, shifted by -0.75",
+            "A forward hook's new value counts only if the hook returns it.",
+        )
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_containers_keep_their_type_and_other_elements(answer, device, kind):
+    layer, x = Layer(CONTAINERS[kind]), inputs(device)
+    plain = layer(x)
+    answer.shift_output(layer, 3.0)
+    got = layer(x)
+    due, came = type(plain).__name__, type(got).__name__
+    require(type(got) is type(plain), f"The module's output was a {due}, and is now a {came}.")
+    require(len(got) == len(plain), f"The {due} had {len(plain)} elements, and now {len(got)}.")
+    expect_close(got[0], plain[0] + 3.0, f"Element 0 of the {due}, shifted by 3")
+    for index in range(1, len(plain)):
+        expect_same(got[index], plain[index], f"Element {index} of the {due}")
+
+
+def test_other_elements_keep_their_gradients(answer, device):
+    def twice(x):
+        hidden = x * 3
+        return hidden, hidden
+
+    layer, x, upstream = Layer(twice), inputs(device), torch.randn(4, 3).to(device)
+    answer.shift_output(layer, 2.0)
+    expect_close(
+        gradient(layer(x)[1], x, upstream),
+        gradient(x * 3, x, upstream),
+        "The gradient through element 1",
+        "This module returns one tensor twice, and only the first should be shifted.",
+    )
+
+
+@pytest.mark.parametrize("function", [lambda x: x, lambda x: (x, None)], ids=["tensor", "pair"])
+def test_the_input_stays_as_it_was(answer, device, function):
+    layer, x = Layer(function), torch.randn(4, 3).to(device)
+    before = x.clone()
+    answer.shift_output(layer, 2.0)
+    with torch.no_grad():
+        layer(x)
+    expect_close(x, before, "The input after the call", "This module returns its input itself.")
+
+
+def test_a_list_that_the_module_keeps_stays_as_it_was(answer, device):
+    kept = [torch.ones(2, device=device), "cache"]
+    layer = Layer(lambda x: kept)
+    answer.shift_output(layer, 2.0)
+    layer(inputs(device))
+    expect_close(
+        kept[0],
+        torch.ones(2, device=device),
+        "Element 0 of the module's own list",
+        "Assigning into the list changes it for the module too, so the shifts would pile up.",
+    )
+
+
+def test_the_handle_ends_the_shift(answer, device):
+    layer, x = nn.Tanh(), inputs(device)
+    handle = answer.shift_output(layer, 2.0)
+    require(hasattr(handle, "remove"), f"Expected a handle with remove(), got {handle!r}.")
+    layer(x)
+    handle.remove()
+    expect_close(layer(x), x.tanh(), "The output after handle.remove()")
+    require(count_hooks(layer) == 0, "A hook is still on the module after handle.remove().")

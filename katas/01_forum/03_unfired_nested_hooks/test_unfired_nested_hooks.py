@@ -1,0 +1,170 @@
+import pytest
+import torch
+
+from autograd_katas.checks import expect_close, require
+
+
+def nodes(node, name="root"):
+    yield name, node
+    if node.left is not None:
+        yield from nodes(node.left, f"{name}.left")
+        yield from nodes(node.right, f"{name}.right")
+
+
+def grown_tree(answer, device):
+    """Lopsided, three levels below the root, and every node with weights of its own."""
+    tree = answer.Tree(torch.randn(3).to(device))
+    tree.root.split()
+    tree.root.right.split()
+    tree.root.right.left.split()
+    with torch.no_grad():
+        for _, node in nodes(tree.root):
+            node.weight.copy_(torch.randn(3))
+    return tree
+
+
+def copy_weights(tree):
+    return {name: n.weight.detach().clone().requires_grad_() for name, n in nodes(tree.root)}
+
+
+def predict(weights, x, leaves, name="root"):
+    """The same tree in plain tensors. `leaves` collects each leaf's output."""
+    score = x @ weights[name]
+    if f"{name}.left" not in weights:
+        leaves[name] = score
+        return score
+    left, right = (predict(weights, x, leaves, f"{name}.{side}") for side in ("left", "right"))
+    return score.sigmoid() * left + (1 - score.sigmoid()) * right
+
+
+def leaf_blame(loss, leaves):
+    grads = torch.autograd.grad(loss, list(leaves.values()), retain_graph=True)
+    return {name: grad.square().sum().item() for name, grad in zip(leaves, grads, strict=True)}
+
+
+def backward_and_compare(tree, x, suggests, only_leaves=False):
+    upstream, leaves = torch.randn(len(x)).to(x.device), {}
+    blame = leaf_blame(predict(copy_weights(tree), x, leaves) @ upstream, leaves)
+    (tree(x) @ upstream).backward()
+    for name, node in reversed(list(nodes(tree.root))):
+        if name in leaves or not only_leaves:
+            due = sum(value for leaf, value in blame.items() if leaf.startswith(name))
+            came = torch.as_tensor(node.blame).detach().cpu().float()
+            expect_close(came, torch.tensor(due), f"{name}.blame", suggests, tolerance=1e-3)
+
+
+def expect_reports(tree, due, when, suggests):
+    for name, node in nodes(tree.root):
+        message = f"{when}, {name} has reported {node.reports} times, not {due}.\n{suggests}"
+        require(node.reports == due, message)
+
+
+def data(device, requires_grad=False):
+    return torch.randn(5, 3).to(device).requires_grad_(requires_grad)
+
+
+@pytest.mark.parametrize("requires_grad", [True, False], ids=["tracked", "plain"])
+def test_every_node_reports_once_per_backward(answer, device, requires_grad):
+    tree = grown_tree(answer, device)
+    for count in (1, 2, 3):
+        tree(data(device, requires_grad)).sum().backward()
+        when = "After one backward" if count == 1 else f"After {count} backward passes"
+        expect_reports(tree, count, when, "What makes torch run a module's hook, and how often?")
+
+
+def test_forward_alone_reports_nothing(answer, device):
+    tree = grown_tree(answer, device)
+    tree(data(device))
+    expect_reports(tree, 0, "After a forward pass alone", "Reporting belongs to backward.")
+
+
+def test_leaves_measure_the_gradient_of_their_output(answer, device):
+    tree = grown_tree(answer, device)
+    for _ in range(2):
+        advice = "A leaf's blame is the sum of squares of its output's gradient in this backward."
+        backward_and_compare(tree, data(device, True), advice, only_leaves=True)
+
+
+def test_blame_reaches_the_root(answer, device):
+    tree = grown_tree(answer, device)
+    for _ in range(2):
+        advice = "A parent must add up its children's blame after they have reported."
+        backward_and_compare(tree, data(device, True), advice)
+
+
+def test_blame_reaches_the_root_with_plain_data(answer, device):
+    tree = grown_tree(answer, device)
+    for _ in range(2):
+        advice = "This x does not require grad. Print the order in which the nodes report."
+        backward_and_compare(tree, data(device), advice)
+
+
+def test_nodes_added_later_report_too(answer, device):
+    tree = answer.Tree(torch.randn(3).to(device))
+    newest = tree.root
+    for _ in range(3):
+        backward_and_compare(tree, data(device), "The tree grows between these backward passes.")
+        newest.split()
+        newest = newest.left
+    counts = [node.reports for _, node in nodes(tree.root)]
+    due = [3, 2, 1, 0, 0, 1, 2]
+    require(counts == due, f"As the tree grew, its nodes reported {counts} times, not {due}.")
+
+
+@pytest.mark.parametrize("requires_grad", [True, False], ids=["tracked", "plain"])
+def test_predictions_and_gradients_are_unchanged(answer, device, requires_grad):
+    tree, source = grown_tree(answer, device), data(device, requires_grad)
+    weights, twin = copy_weights(tree), source.detach().clone().requires_grad_()
+    upstream = torch.randn(5).to(device)
+    got, expected = tree(source.tanh()), predict(weights, twin.tanh(), {})
+    expect_close(got, expected, "The predictions")
+    got.backward(upstream)
+    expected.backward(upstream)
+    for name, node in nodes(tree.root):
+        expect_close(node.weight.grad, weights[name].grad, f"The gradient of {name}.weight")
+    if requires_grad:
+        advice = "A layer in front of the tree still has to train."
+        expect_close(source.grad, twin.grad, "The gradient that reaches the input", advice)
+
+
+def test_the_tree_predicts_under_no_grad(answer, device):
+    tree, x = grown_tree(answer, device), data(device)
+    with torch.no_grad():
+        expect_close(tree(x), predict(copy_weights(tree), x, {}), "The predictions under no_grad")
+
+
+def test_the_callers_data_is_left_as_it_was(answer, device):
+    tree, x = grown_tree(answer, device), data(device)
+    before = x.clone()
+    tree(x).sum().backward()
+    require(not x.requires_grad, "The caller's x now requires grad, and will collect a .grad.")
+    expect_close(x, before, "The caller's x")
+
+
+def test_fit_grows_by_blame_and_trains_every_node(answer, device, dtype):
+    x, start = torch.randn(12, 3).to(device, dtype), torch.randn(3).to(device, dtype)
+    y, tree = x[:, 0].abs(), answer.Tree(start)
+    weights = copy_weights(tree)
+    optimizer = torch.optim.Adam(weights.values(), lr=0.05)
+    for step in range(1, 7):
+        leaves = {}
+        loss = (predict(weights, x, leaves) - y).square().mean()
+        blame = leaf_blame(loss, leaves)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step in (2, 4):
+            worst = max(blame, key=blame.get)
+            for child in (f"{worst}.left", f"{worst}.right"):
+                weights[child] = weights[worst].detach().clone().requires_grad_()
+                optimizer.add_param_group({"params": [weights[child]]})
+
+    answer.fit(tree, x, y, steps=6, grow_every=2)
+    grown = dict(nodes(tree.root))
+    require(
+        grown.keys() == weights.keys(),
+        f"Splitting by blame gives {sorted(weights)}, but fit grew {sorted(grown)}.",
+    )
+    for name, node in grown.items():
+        advice = "Does one optimiser, with its moments intact, hold the old and the new nodes?"
+        expect_close(node.weight, weights[name], f"{name}.weight after fit", advice, tolerance=1e-3)

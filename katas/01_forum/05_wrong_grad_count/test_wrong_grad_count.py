@@ -1,0 +1,114 @@
+import pytest
+import torch
+from torch.func import jacrev, vmap
+
+from autograd_katas.checks import expect_close, require
+
+# For each Function: what it computes, and the name and shape of each tensor input.
+LAYERS = {
+    "MatMul": (torch.matmul, {"x": (4, 3), "weight": (3, 2)}),
+    "Tanh": (torch.tanh, {"x": (4, 3)}),
+    "SquaredError": (lambda p, t: (p - t).square().sum(), {"prediction": (4, 3), "target": (4, 3)}),
+}
+
+
+def leaves(device, *shapes, dtype=torch.float32):
+    return [torch.randn(shape).to(device, dtype).requires_grad_() for shape in shapes]
+
+
+def layer_inputs(answer, name, device, dtype=torch.float32):
+    """The tensors for one Function, and a side object whose layer above has been filled in."""
+    plain, shapes = LAYERS[name]
+    tensors = leaves(device, *shapes.values(), dtype=dtype)
+    if name == "SquaredError":
+        return tensors, answer.Curvature()
+    above, width = answer.Curvature(), plain(*tensors).shape[1]
+    root = torch.randn(4, width, width).to(device, dtype)
+    above.matrix = root @ root.mT
+    return tensors, answer.Curvature(above)
+
+
+def test_the_network_matches_plain_autograd(answer, device):
+    inputs = x, w1, w2, target = leaves(device, (4, 5), (5, 3), (3, 2), (4, 2))
+    expected = ((x @ w1).tanh() @ w2 - target).square().sum()
+    loss, _ = answer.network_loss(*inputs)
+    expect_close(loss, expected, "The loss")
+    got = torch.autograd.grad(0.3 * loss, inputs, allow_unused=True)
+    due = torch.autograd.grad(0.3 * expected, inputs)
+    for name, found, truth in zip(("x", "w1", "w2", "target"), got, due, strict=True):
+        advice = f"torch takes the values that backward returns on trust. Derive d loss / d {name}."
+        expect_close(found, truth, f"The gradient of {name}", advice, tolerance=1e-3)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_backward_returns_one_value_per_input(answer, device, name):
+    tensors, curvature = layer_inputs(answer, name, device)
+    output = getattr(answer, name).apply(*tensors, curvature)
+    require(hasattr(output.grad_fn, "apply"), f"{name} is no longer a custom Function.")
+    returned = output.grad_fn.apply(torch.ones_like(output))
+    returned = returned if isinstance(returned, tuple) else (returned,)
+    require(
+        len(returned) == len(tensors) + 1,
+        f"{name}.forward takes {len(tensors) + 1} inputs, and backward returned {len(returned)}.",
+    )
+    require(returned[-1] is None, f"{name}.backward must return None for the curvature object.")
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_each_input_gets_its_gradient_on_its_own(answer, device, name):
+    plain, shapes = LAYERS[name]
+    for index, argument in enumerate(shapes):
+        tensors, curvature = layer_inputs(answer, name, device)
+        tensors = [t if place == index else t.detach() for place, t in enumerate(tensors)]
+        output, expected = getattr(answer, name).apply(*tensors, curvature), plain(*tensors)
+        expect_close(output, expected, f"The output of {name}")
+        upstream = torch.randn(expected.shape).to(device)
+        expect_close(
+            torch.autograd.grad(output, tensors[index], upstream, allow_unused=True)[0],
+            torch.autograd.grad(expected, tensors[index], upstream)[0],
+            f"{name}'s gradient for `{argument}`, when only that requires grad",
+            "Check its place in the returned tuple, its sign, and that it uses grad_output.",
+        )
+
+
+@pytest.mark.no_mps
+@pytest.mark.parametrize("name", LAYERS)
+def test_gradcheck_passes(answer, device, name):
+    tensors, curvature = layer_inputs(answer, name, device, torch.float64)
+    function = getattr(answer, name).apply
+    require(
+        torch.autograd.gradcheck(
+            function, (*tensors, curvature), fast_mode=True, raise_exception=False
+        ),
+        f"gradcheck finds that {name}.backward disagrees with finite differences of its forward.",
+    )
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_each_layer_leaves_its_curvature(answer, device, name):
+    (x, *others), curvature = layer_inputs(answer, name, device)
+    output = getattr(answer, name).apply(x, *others, curvature)
+    output.backward(torch.full_like(output, 0.7))
+    plain = LAYERS[name][0]
+    if name == "SquaredError":
+        expected = 0.7 * 2 * torch.eye(3, device=device).expand(4, 3, 3)
+    else:
+        jacobian = vmap(jacrev(lambda row: plain(row, *others)))(x)
+        expected = jacobian.mT @ curvature.above.matrix @ jacobian
+    advice = "The curvature travels in the side object, and backward has to put it there."
+    expect_close(curvature.matrix, expected, f"The curvature that {name} leaves", advice)
+
+
+def test_curvature_reaches_the_hidden_layer(answer, device):
+    x, w1, w2, target = leaves(device, (4, 5), (5, 3), (3, 2), (4, 2))
+    loss, at_hidden = answer.network_loss(x, w1, w2, target.detach())
+    loss.backward()
+    jacobian = vmap(jacrev(lambda hidden: hidden.tanh() @ w2))(x @ w1)
+    top = 2 * torch.eye(2, device=device)
+    expect_close(
+        at_hidden.matrix,
+        jacobian.mT @ top @ jacobian,
+        "The curvature at the hidden layer",
+        "It gets there only if the network goes through all three Functions.",
+        tolerance=1e-3,
+    )

@@ -1,0 +1,123 @@
+"""The proof that a kata's checks are right: what must fail fails, and what must pass passes."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from autograd_katas.author.attempts import Attempt, read_attempts
+from autograd_katas.catalog import DIFFICULTIES, Kata
+from autograd_katas.errors import KataError
+from autograd_katas.runner import Runner
+from autograd_katas.verdict import Verdict
+
+HINTS = 3
+MINIMUM_WRONG = 3
+MINIMUM_RIGHT = 1
+# An attempt that dies of one of these is a slip in attempts.toml, and proves nothing.
+_SLIPS = re.compile(
+    r"(SyntaxError|IndentationError|TabError|NameError|ImportError|ModuleNotFoundError)\b"
+)
+
+
+@dataclass
+class Proof:
+    kata: Kata
+    faults: list[str] = field(default_factory=list)
+    checks: int = 0
+    wrong: int = 0
+    right: int = 0
+    devices: list[str] = field(default_factory=list)
+
+
+def verify(kata: Kata, runner: Runner) -> Proof:
+    proof = Proof(kata)
+    try:
+        proof.faults += _missing_files(kata)
+        if not proof.faults:
+            proof.faults += _metadata_faults(kata)
+            proof.faults += _behaviour_faults(kata, runner, proof)
+            proof.faults += _script_faults(kata, runner)
+    except KataError as error:
+        proof.faults.append(str(error))
+    return proof
+
+
+def _missing_files(kata: Kata) -> Iterator[str]:
+    notes = [kata.solution_folder / name for name in ("README.md", "attempts.toml")]
+    for path in (kata.readme, kata.starter, kata.checks, kata.solution, *notes):
+        if not path.is_file():
+            yield f"{path.relative_to(kata.root)} is missing."
+
+
+def _metadata_faults(kata: Kata) -> Iterator[str]:
+    if len(kata.meta.hints) != HINTS or not all(kata.meta.hints):
+        yield f"kata.toml needs exactly {HINTS} hints."
+    if kata.meta.difficulty not in DIFFICULTIES:
+        yield f"kata.toml: difficulty is one of {', '.join(DIFFICULTIES)}."
+    if not kata.meta.symptom.match:
+        yield "kata.toml: symptom.match is empty, so any failure would do."
+    try:
+        re.compile(kata.meta.symptom.match)
+    except re.error as error:
+        raise KataError(f"kata.toml: symptom.match is no regular expression: {error}") from None
+
+
+def _behaviour_faults(kata: Kata, runner: Runner, proof: Proof) -> Iterator[str]:
+    attempts = read_attempts(kata)
+    proof.wrong = sum(attempt.check is not None for attempt in attempts)
+    proof.right = len(attempts) - proof.wrong
+    if proof.wrong < MINIMUM_WRONG or proof.right < MINIMUM_RIGHT:
+        yield f"attempts.toml needs at least {MINIMUM_WRONG} wrong fixes and {MINIMUM_RIGHT} right one."
+
+    solution = runner.run(kata, kata.solution.read_bytes(), strict=True)
+    proof.checks, proof.devices = len(solution.checks), solution.devices
+    if not solution.solved:
+        yield f"The solution fails, with warnings as errors: {_first_problem(solution)}"
+
+    starter = runner.run(kata, kata.starter.read_bytes())
+    symptom, problem = kata.meta.symptom, starter.problem
+    if not (
+        problem and problem.check == symptom.check and re.search(symptom.match, problem.message)
+    ):
+        yield (
+            f"The starter ({kata.starter.name}) should first fail {symptom.check} with "
+            f"/{symptom.match}/, but: {_first_problem(starter)}"
+        )
+
+    verdicts = [starter]
+    for attempt in attempts:
+        verdicts.append(runner.run(kata, attempt.source.encode()))
+        yield from _attempt_faults(attempt, verdicts[-1])
+    for check in solution.checks:
+        if all(verdict.checks[check] for verdict in verdicts):
+            yield f"Nothing fails {check}. Add a wrong fix that it rejects."
+
+
+def _attempt_faults(attempt: Attempt, verdict: Verdict) -> Iterator[str]:
+    if attempt.check is None:
+        if not verdict.solved:
+            yield f"The right fix '{attempt.name}' is rejected: {_first_problem(verdict)}"
+        return
+    problems = [r.problem for r in verdict.results if r.name == attempt.check and r.problem]
+    if attempt.check not in verdict.checks:
+        yield f"The wrong fix '{attempt.name}' names {attempt.check}, which is not a check."
+    elif not problems:
+        others = [name for name, passed in verdict.checks.items() if not passed]
+        instead = f"it fails only {', '.join(others)}" if others else "it solves the kata"
+        yield f"The wrong fix '{attempt.name}' passes {attempt.check}; {instead}."
+    elif _SLIPS.match(problems[0].message):
+        yield f"The wrong fix '{attempt.name}' is broken as written: {problems[0].message}"
+
+
+def _script_faults(kata: Kata, runner: Runner) -> Iterator[str]:
+    solution = runner.run(kata, kata.solution.read_bytes(), script=True)
+    starter = runner.run(kata, kata.starter.read_bytes(), script=True)
+    if solution.problem:
+        yield f"Run as a script, the solution fails: {solution.problem.message}"
+    elif starter.solved and starter.output == solution.output:
+        yield "Run as a script, the starter prints what the solution prints: it shows no failure."
+
+
+def _first_problem(verdict: Verdict) -> str:
+    problem = verdict.problem
+    return f"{problem.check}: {problem.message}" if problem else "it passes every check."

@@ -1,0 +1,1 @@
+"""The learning loop: progress, workspaces and watch mode."""

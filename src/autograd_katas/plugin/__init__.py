@@ -1,0 +1,10 @@
+"""The pytest plugin. A workspace loads it from `katas/pytest.ini`; it has no entry point.
+
+PYTEST_DONT_REWRITE
+"""
+
+pytest_plugins = [
+    "autograd_katas.plugin.devices",
+    "autograd_katas.plugin.judge",
+    "autograd_katas.plugin.summary",
+]
