@@ -1,1 +1,19 @@
 """Learn to debug PyTorch autograd by fixing real people's broken programs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autograd_katas.learn.cells import check, hint
+    from autograd_katas.tracing import trace
+
+__all__ = ["check", "hint", "trace"]
+
+_HOMES = {"check": "learn.cells", "hint": "learn.cells", "trace": "tracing"}
+
+
+def __getattr__(name: str) -> Any:
+    # On first use only: `kata list` imports this package, and must not wait for torch.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -67,7 +67,7 @@ def _behaviour_faults(kata: Kata, runner: Runner, proof: Proof) -> Iterator[str]
     proof.wrong = sum(attempt.check is not None for attempt in attempts)
     proof.right = len(attempts) - proof.wrong
     if proof.wrong < MINIMUM_WRONG or proof.right < MINIMUM_RIGHT:
-        yield f"attempts.toml needs at least {MINIMUM_WRONG} wrong fixes and {MINIMUM_RIGHT} right one."
+        yield f"attempts.toml needs {MINIMUM_WRONG} wrong fixes and {MINIMUM_RIGHT} right, or more."
 
     solution = runner.run(kata, kata.solution.read_bytes(), strict=True)
     proof.checks, proof.devices = len(solution.checks), solution.devices

@@ -26,7 +26,7 @@ class Record:
 
     def state(self, kata: Kata) -> str:
         """solved, unsolved (the checks fail), unchecked (changed since), or new."""
-        if not kata.answer.is_file():
+        if not (kata.answer.is_file() and kata.checks.is_file()):
             return "unsolved"
         answer = kata.answer.read_bytes()
         fingerprint = kata.fingerprint(answer)
@@ -54,10 +54,28 @@ class Progress:
         return self._load() is None
 
     def current(self) -> Kata:
-        """The kata last worked on, or else the first unsolved one."""
+        """The kata whose folder we are in, the one last worked on, or the first unsolved one."""
         record, katas = self.read(), self.workspace.katas
-        chosen = [kata for kata in katas if kata.slug == record.current]
+        chosen = [kata for kata in katas if Path.cwd().resolve().is_relative_to(kata.folder)]
+        chosen += [kata for kata in katas if kata.slug == record.current]
         return (chosen or [kata for kata in katas if not record.solved(kata)] or katas)[0]
+
+    def named(self, name: str | None) -> Kata:
+        return self.current() if name is None else self.workspace.find(name)
+
+    def work_on(self, name: str | None) -> Kata:
+        """The named kata, which becomes the current one."""
+        kata = self.named(name)
+        self.choose(kata)
+        return kata
+
+    def resume(self, name: str | None) -> Kata:
+        """Like `work_on`, but with no name, move on from a kata that is finished."""
+        kata = self.named(name)
+        if name is None and self.read().solved(kata) and Path.cwd().resolve() != kata.folder:
+            kata = self.next_unsolved(kata) or kata
+        self.choose(kata)
+        return kata
 
     def next_unsolved(self, after: Kata) -> Kata | None:
         record, katas = self.read(), self.workspace.katas
@@ -68,13 +86,13 @@ class Progress:
         with self._editing() as record:
             record.current = kata.slug
 
-    def record(self, kata: Kata, answer: bytes, solved: bool) -> None:
+    def record(self, kata: Kata, fingerprint: str, solved: bool) -> None:
         with self._editing() as record:
             into, out_of = (
                 (record.passed, record.failed) if solved else (record.failed, record.passed)
             )
-            into[kata.slug] = kata.fingerprint(answer)
-            if out_of.get(kata.slug) == into[kata.slug]:
+            into[kata.slug] = fingerprint
+            if out_of.get(kata.slug) == fingerprint:
                 del out_of[kata.slug]
 
     def reveal_hint(self, kata: Kata) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from _pytest.terminal import TerminalReporter
 from autograd_katas.catalog import Kata, kata_of_checks
 from autograd_katas.errors import KataError
 from autograd_katas.learn.progress import Progress
-from autograd_katas.plugin.judge import file_under_test, result_of
+from autograd_katas.plugin.judge import check_name, file_under_test, result_of
 from autograd_katas.verdict import CheckResult, printable
 
 # Past this many unsolved katas, each further one gets two lines.
@@ -35,9 +35,10 @@ def pytest_configure(config: pytest.Config) -> None:
 class Summary:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.cases: Counter[Kata] = Counter()
+        # How many cases, over devices and parameters, each check of each kata has.
+        self.cases: dict[Kata, Counter[str]] = defaultdict(Counter)
         self.results: dict[Kata, list[CheckResult]] = defaultdict(list)
-        self.answers: dict[Kata, bytes] = {}
+        self.fingerprints: dict[Kata, str] = {}
         self.printed: dict[str, str] = {}
         self.only_katas = False
 
@@ -46,7 +47,7 @@ class Summary:
         # Counted before any selection, so that passing a few checks never reads as solved.
         made = yield
         if isinstance(made, list) and (kata := kata_of_checks(collector.path)):
-            self.cases[kata] += sum(isinstance(node, pytest.Item) for node in made)
+            self.cases[kata].update(check_name(n) for n in made if isinstance(n, pytest.Item))
         return made
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -54,7 +55,7 @@ class Summary:
         self.only_katas = bool(katas) and None not in katas and not session.testsfailed
         for kata in filter(None, katas):
             with suppress(OSError):
-                self.answers[kata] = kata.answer.read_bytes()
+                self.fingerprints[kata] = kata.fingerprint(kata.answer.read_bytes())
         reporter = self.config.pluginmanager.get_plugin("terminalreporter")
         if reporter and self.only_katas and self.config.get_verbosity() == 0:
             reporter.showfspath = False
@@ -75,11 +76,12 @@ class Summary:
         if self.config.getoption("solutions"):
             return
         for kata, results in self.results.items():
-            answer = self.answers.get(kata)
             # Progress is a convenience: a read-only workspace must still be gradable.
             with suppress(OSError, KataError):
-                if len(results) == self.cases[kata] and answer == kata.answer.read_bytes():
-                    Progress(kata.root).record(kata, kata.answer.read_bytes(), self._solved(kata))
+                fingerprint = kata.fingerprint(kata.answer.read_bytes())
+                saved_meanwhile = fingerprint != self.fingerprints.get(kata)
+                if len(results) == self.cases[kata].total() and not saved_meanwhile:
+                    Progress(kata.root).record(kata, fingerprint, self._solved(kata))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: TerminalReporter) -> Generator[None]:
@@ -94,7 +96,11 @@ class Summary:
         self._write_table(terminalreporter)
 
     def _solved(self, kata: Kata) -> bool:
-        return sum(result.passed for result in self.results[kata]) == self.cases[kata]
+        return self._passed(kata) == len(self.cases[kata])
+
+    def _passed(self, kata: Kata) -> int:
+        passes = Counter(result.name for result in self.results[kata] if result.passed)
+        return sum(passes[name] == cases for name, cases in self.cases[kata].items())
 
     def _write_problems(self, out: TerminalReporter) -> None:
         failures = {
@@ -120,18 +126,17 @@ class Summary:
         out.write_sep("=", "reference solutions" if self.config.getoption("solutions") else "katas")
         width = max(len(f"{kata.track}/{kata.folder.name}") for kata in self.results)
         for kata, results in self.results.items():
-            passed = sum(result.passed for result in results)
-            not_run = self.cases[kata] - len(results)
             if self._solved(kata):
-                word, colour = "solved", "green"
+                out.write("solved    ", green=True)
+            elif all(result.passed for result in results):
+                out.write("part run  ", yellow=True)
             else:
-                word, colour = (
-                    ("unsolved", "red") if passed < len(results) else ("part run", "yellow")
-                )
-            out.write(f"{word:10}", **{colour: True})
+                out.write("unsolved  ", red=True)
             name = f"{kata.track}/{kata.folder.name}"
-            tail = f", {not_run} not run" if not_run else ""
-            out.write(f"{name:{width}}  {passed}/{self.cases[kata]} checks{tail}\n")
+            tail = " (some not run)" if len(results) < self.cases[kata].total() else ""
+            out.write(
+                f"{name:{width}}  {self._passed(kata)}/{len(self.cases[kata])} checks{tail}\n"
+            )
         devices = sorted({result.device for results in self.results.values() for result in results})
         solved = sum(map(self._solved, self.results))
         out.write(f"{solved} of {len(self.results)} solved. Ran on: {', '.join(devices)}.\n")

@@ -13,7 +13,7 @@ from autograd_katas.catalog import Kata, Workspace
 from autograd_katas.errors import KataError
 from autograd_katas.runner.link import Link
 from autograd_katas.runner.transcript import Transcript
-from autograd_katas.verdict import Status, Verdict
+from autograd_katas.verdict import Status, Verdict, printable
 
 STARTUP_SECONDS = 300
 SETTLE_SECONDS = 5
@@ -57,12 +57,17 @@ class Runner:
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._forks = False
         self._busy = False
+        self._aborted = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def abort(self) -> None:
+        """From any thread: make the run in progress, and every later one, raise `Cancelled`."""
+        self._aborted = True
 
     def close(self) -> None:
         if self._link:
@@ -80,7 +85,7 @@ class Runner:
         script: bool = False,
         cancel: Callable[[], bool] = lambda: False,
     ) -> Verdict:
-        """Check `answer`. `strict` makes warnings errors; `script` runs it as `__main__` instead."""
+        """Check `answer`. `strict` makes warnings errors; `script` runs it as a program."""
         link = self._host_for(kata)
         self._scratch = tempfile.TemporaryDirectory(prefix="kata-", ignore_cleanup_errors=True)
         snapshot = Path(self._scratch.name) / kata.answer.name
@@ -88,7 +93,11 @@ class Runner:
         self._busy = True
         link.send(kata=str(kata.folder), answer=str(snapshot), strict=strict, script=script)
         transcript = Transcript(kata.slug)
-        self._await_start(link, transcript, cancel)
+        try:
+            self._await_start(link, transcript, cancel)
+        except BaseException:
+            self.close()
+            raise
         try:
             return self._follow(link, transcript, cancel)
         finally:
@@ -125,6 +134,10 @@ class Runner:
         deadline = time.monotonic() + STARTUP_SECONDS
         reason = f"torch and the checks did not load within {STARTUP_SECONDS} s."
         while time.monotonic() < deadline:
+            # The caller stays responsive, but a warming host is too dear to drop for a new save.
+            cancel()
+            if self._aborted:
+                raise Cancelled
             match link.receive(0.01):
                 case {"event": "started", "forks": forks, "cases": cases}:
                     self._forks = forks
@@ -136,19 +149,18 @@ class Runner:
                     reason = message
                     break
                 case {"event": "gone"}:
-                    reason = f"The checks could not start. Try `kata doctor`.\n{transcript.take_output()}"
+                    reason = f"The checks could not start.\n{transcript.take_output()}"
                     break
-        self.close()
-        raise KataError(reason)
+        raise KataError(printable(reason))
 
     def _follow(self, link: Link, transcript: Transcript, cancel: Callable[[], bool]) -> Verdict:
         seconds, memory_mb = self._limits.seconds, self._limits.memory_mb
         started = measured = time.monotonic()
-        while not cancel():
+        while not (self._aborted or cancel()):
             match link.receive(0.005):
                 case {"event": "printed", "bytes": printed}:
                     transcript.add_output(printed)
-                case {"event": "result", **fields}:
+                case {"event": "result", "result": fields}:
                     transcript.add_result(fields)
                 case {"event": "finished"}:
                     return transcript.finished()

@@ -56,7 +56,7 @@ class Host:
     def __init__(self, marker: str, forks: bool) -> None:
         self.marker = marker
         self.forks = forks
-        self.commands = open(os.dup(0), "rb", buffering=0)  # noqa: SIM115
+        self.commands = os.fdopen(os.dup(0), "rb", buffering=0)
         self.events = os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self.collected: dict[Kata, list[pytest.Item]] = {}
@@ -116,13 +116,13 @@ class Host:
             config.stash[judge.SNAPSHOT] = path
             config.option.solutions = job["strict"]
             if job["script"]:
-                self.emit("result", **asdict(_run_as_script(path)))
+                self.emit("result", result=asdict(_run_as_script(path)))
                 items = []
             for item, following in zip(items, [*items[1:], None], strict=False):
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
                 if os.getpid() != pid:
                     os._exit(0)  # The answer forked; only the original may report.
-                self.emit("result", **asdict(judge.result_of(item)))
+                self.emit("result", result=asdict(judge.result_of(item)))
             self.emit("finished")
         except BaseException as error:
             print(f"{type(error).__name__}: {error}", file=sys.stderr)

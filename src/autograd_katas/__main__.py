@@ -1,0 +1,3 @@
+from autograd_katas.cli import main
+
+main()

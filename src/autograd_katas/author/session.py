@@ -1,0 +1,64 @@
+"""`kata verify`: runs the proof on several katas and prints how each went."""
+
+from collections.abc import Callable, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from autograd_katas.author.verify import Proof, verify
+from autograd_katas.catalog import Kata, Workspace, digest
+from autograd_katas.files import write_atomically
+from autograd_katas.learn.answers import back_up
+from autograd_katas.runner import Runner
+from autograd_katas.runner.pool import in_parallel
+from autograd_katas.verdict import printable
+
+
+def verify_all(
+    katas: Sequence[Kata],
+    freeze: bool,
+    new_runner: Callable[[], Runner],
+    jobs: int,
+    console: Console,
+) -> bool:
+    for kata in katas if freeze else ():
+        if _differs_from_starter(kata):
+            back_up(Workspace(kata.root), kata.frozen_starter)
+        write_atomically(kata.frozen_starter, kata.answer.read_bytes())
+    proofs = []
+    with in_parallel(verify, katas, new_runner, jobs) as finished:
+        for proof in finished:
+            proofs.append(proof)
+            console.print(_report(proof), soft_wrap=True)
+    sound = [proof for proof in proofs if not proof.faults]
+    devices = sorted({device for proof in proofs for device in proof.devices})
+    console.print(
+        f"{len(sound)} of {len(proofs)} katas verified on {', '.join(devices) or 'no device'}: "
+        f"{sum(proof.wrong for proof in sound)} wrong fixes rejected, "
+        f"{sum(proof.right for proof in sound)} other right fixes accepted.",
+        soft_wrap=True,
+    )
+    return len(sound) == len(proofs)
+
+
+def _report(proof: Proof) -> Text:
+    kata = proof.kata
+    text = Text.assemble(
+        ("FAILED", "red") if proof.faults else ("ok    ", "green"), f" {kata.slug}"
+    )
+    text.append(f": {proof.checks} checks, {proof.wrong} wrong fixes, {proof.right} right", "dim")
+    for fault in proof.faults:
+        text.append(printable(f"\n  - {fault}"))
+    freezing = f"`kata verify --freeze {kata.slug}`"
+    if not kata.frozen_starter.exists():
+        text.append(f"\n  note: `kata reset` has nothing to go back to until {freezing}.", "yellow")
+    elif _differs_from_starter(kata):
+        note = f"\n  note: this verified .starter.py. If {kata.answer.name} is a new starter"
+        text.append(f"{note} and not an answer, run {freezing}.", "yellow")
+    return text
+
+
+def _differs_from_starter(kata: Kata) -> bool:
+    return kata.answer.is_file() and digest(kata.answer.read_bytes()) != digest(
+        kata.starter.read_bytes()
+    )

@@ -1,0 +1,316 @@
+"""The `kata` command: arguments in, one call out. Only `trace` and `doctor` import torch."""
+
+import json
+import os
+import signal
+import sys
+from enum import StrEnum
+from functools import partial
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.text import Text
+from typer import Argument, Option
+
+from autograd_katas.author.scaffold import scaffold
+from autograd_katas.author.session import verify_all
+from autograd_katas.catalog import Workspace
+from autograd_katas.errors import KataError
+from autograd_katas.grade import gradescope as gradescope_zip
+from autograd_katas.grade.classroom import grade_class
+from autograd_katas.learn import answers, views, workspaces
+from autograd_katas.learn.checking import as_json, check_answer
+from autograd_katas.learn.doctor import examine
+from autograd_katas.learn.progress import Progress
+from autograd_katas.learn.screen import Screen
+from autograd_katas.learn.search import QUERY_LIMIT, search
+from autograd_katas.learn.watch import JsonWatch
+from autograd_katas.runner import Limits, Runner
+from autograd_katas.verdict import printable
+
+
+class Device(StrEnum):
+    CPU = "cpu"
+    CUDA = "cuda"
+    MPS = "mps"
+
+
+NAME_HELP = "A slug, a unique prefix or a path. Default: the current kata."
+Name = Annotated[str | None, Argument(metavar="[KATA]", help=NAME_HELP, show_default=False)]
+Names = Annotated[list[str] | None, Argument(metavar="[KATA]...", help="Katas or tracks.")]
+Selection = Annotated[
+    list[str] | None, Option("--katas", help="Slugs or tracks, separated by commas. Default: all.")
+]
+OnDevice = Annotated[Device | None, Option(help="Default: the CPU, and CUDA if there is one.")]
+Timeout = Annotated[float, Option(min=0.1, metavar="SECONDS", help="The time one answer may take.")]
+Jobs = Annotated[int, Option("--jobs", "-j", min=1, max=256, help="Answers checked at once.")]
+Partial = Annotated[bool, Option("--partial", help="Give credit by checks passed.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for programs.")]
+
+DEFAULT_JOBS = min(os.cpu_count() or 1, 4)
+LEARN, WORKSPACE, TEACH = "Learn", "Your workspace", "Teach and write"
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+console = Console(highlight=False, markup=False, emoji=False)
+
+
+def _workspace() -> Workspace:
+    return Workspace.around(Path.cwd())
+
+
+def _workspace_or_built_in() -> Workspace:
+    try:
+        return _workspace()
+    except KataError:
+        return Workspace.bundled()
+
+
+def _progress() -> Progress:
+    return Progress(_workspace().root)
+
+
+def _say(message: str, style: str = "") -> None:
+    # Left to the terminal to wrap, so that a path can be copied whole.
+    console.print(Text(printable(message), style), soft_wrap=True)
+
+
+def _in_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+@app.callback(invoke_without_command=True)
+def start(
+    context: typer.Context,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learn to debug PyTorch autograd. With no command, pick up where you left off."""
+    if version:
+        _say(installed_version("autograd-katas"))
+        raise typer.Exit
+    if context.invoked_subcommand:
+        return
+    if _in_terminal():
+        watch()
+        return
+    kata = _progress().resume(None)
+    console.print(views.heading(kata), "", views.task(kata), "", sep="\n")
+    with Runner(_workspace(), warm=False) as runner:
+        console.print(views.verdict(kata, check_answer(kata, runner)))
+
+
+@app.command(rich_help_panel=LEARN)
+def watch(
+    name: Name = None,
+    json_lines: AsJson = False,
+    device: OnDevice = None,
+    timeout: Timeout = Limits.seconds,
+) -> None:
+    """Show a kata, and check it again on every save."""
+    kata = _progress().resume(name)
+    if not (json_lines or _in_terminal()):
+        raise KataError("Watch mode needs a terminal. Use `kata watch --json` or `kata check`.")
+    with Runner(_workspace(), Limits(timeout), device) as runner:
+        (JsonWatch(kata, runner) if json_lines else Screen(kata, runner, console)).run()
+
+
+@app.command(rich_help_panel=LEARN)
+def check(
+    names: Names = None,
+    everything: Annotated[bool, Option("--all", help="Check every kata.")] = False,
+    json_lines: AsJson = False,
+    device: OnDevice = None,
+    timeout: Timeout = Limits.seconds,
+) -> None:
+    """Check answers once. Exits 0 only if all are solved."""
+    progress = _progress()
+    katas = progress.workspace.select(names or []) if names or everything else [progress.current()]
+    if len(katas) == 1:
+        progress.choose(katas[0])
+    solved = True
+    with Runner(progress.workspace, Limits(timeout), device, warm=len(katas) > 1) as runner:
+        for kata in katas:
+            verdict = check_answer(kata, runner)
+            solved &= verdict.solved
+            if json_lines:
+                print(json.dumps(as_json(kata, verdict)), flush=True)
+            else:
+                console.print(views.verdict(kata, verdict))
+    if solved and not json_lines and (following := progress.next_unsolved(katas[-1])):
+        _say(f"Next: kata check {following.slug}")
+    raise typer.Exit(0 if solved else 1)
+
+
+@app.command("list", rich_help_panel=LEARN)
+def list_katas(json_array: AsJson = False) -> None:
+    """List the katas, and which are solved."""
+    progress = _progress()
+    katas, record = progress.workspace.katas, progress.read()
+    if json_array:
+        print(json.dumps([views.summary(kata, record) for kata in katas], indent=1))
+    else:
+        console.print(views.listing(katas, record, progress.current()))
+
+
+@app.command(rich_help_panel=LEARN)
+def hint(name: Name = None) -> None:
+    """Show one more hint."""
+    kata = _progress().work_on(name)
+    console.print(views.heading(kata), views.hints(kata, _progress().reveal_hint(kata)))
+
+
+@app.command(rich_help_panel=LEARN)
+def solution(
+    name: Name = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask, even if unsolved.")] = False,
+) -> None:
+    """Explain the solution, and compare it with your file."""
+    kata = _progress().named(name)
+    kata.require_solution()
+    if not (yes or _progress().read().solved(kata)):
+        typer.confirm(f"You have not solved {kata.slug} yet. Show the solution?", abort=True)
+    console.print(views.explanation(kata))
+
+
+@app.command(rich_help_panel=LEARN)
+def reset(name: Name = None) -> None:
+    """Go back to the starter. Your file is backed up first."""
+    _say(answers.reset(_progress().named(name)))
+
+
+@app.command(rich_help_panel=LEARN)
+def find(
+    words: Annotated[
+        list[str], Argument(metavar="TEXT", help="An error or a symptom; - for stdin.")
+    ],
+) -> None:
+    """Find the kata for an error message or a symptom."""
+    query = sys.stdin.read(QUERY_LIMIT + 1) if words == ["-"] else " ".join(words)
+    if not (found := search(_workspace_or_built_in().katas, query)):
+        _say("No kata matches that. Try the error's last line, or other words for what you see.")
+        raise typer.Exit(1)
+    console.print(views.matches(found))
+
+
+@app.command(rich_help_panel=LEARN)
+def trace(
+    target: Annotated[
+        str | None, Argument(metavar="[KATA | SCRIPT]", help="Default: the current kata.")
+    ] = None,
+    args: Annotated[list[str] | None, Argument(help="For the script, after --.")] = None,
+    json_file: Annotated[Path | None, Option("--json", help="Write the findings here.")] = None,
+    picture: Annotated[Path | None, Option(help="Draw the backward graph here.")] = None,
+) -> None:
+    """Show what autograd really did, in a kata or in a script of your own."""
+    is_script = target is not None and (target.endswith(".py") or Path(target).is_file())
+    script = Path(target) if target and is_script else _progress().named(target).answer
+
+    from autograd_katas.tracing.command import run
+
+    raise typer.Exit(run(script, args or [], json_file, picture))
+
+
+@app.command(rich_help_panel=WORKSPACE)
+def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Make a fresh workspace. Never overwrites."""
+    workspaces.create(folder, workspaces.init_files())
+    _say(f"Your workspace is in {folder}. Change into it and run `kata`.")
+
+
+@app.command(rich_help_panel=WORKSPACE)
+def update() -> None:
+    """Bring in new katas and corrected checks. Edited answers are never touched."""
+    _say("\n".join(workspaces.update(_workspace())) or "Everything is up to date.")
+
+
+@app.command(rich_help_panel=WORKSPACE)
+def doctor() -> None:
+    """Report on Python, torch, devices and the workspace."""
+    healthy = True
+    for level, message in examine(Path.cwd()):
+        healthy &= level != "problem"
+        _say(f"{level:8}{message}", {"ok": "", "note": "yellow", "problem": "red"}[level])
+    raise typer.Exit(0 if healthy else 1)
+
+
+@app.command(rich_help_panel=TEACH)
+def handout(
+    folder: Annotated[Path, Argument(metavar="DIR")],
+    selection: Selection = None,
+    gradescope: Annotated[
+        bool, Option("--gradescope", help="Write DIR/autograder.zip instead of a workspace.")
+    ] = False,
+    partial_credit: Partial = False,
+) -> None:
+    """Write a student workspace without solutions, or a Gradescope autograder."""
+    workspace = _workspace_or_built_in()
+    katas = workspace.select(selection or [])
+    if gradescope:
+        _say(gradescope_zip.write(folder, workspace, katas, partial_credit))
+    elif partial_credit:
+        raise KataError("--partial goes with --gradescope, or with `kata grade`.")
+    else:
+        workspaces.create(folder, workspaces.handout_files(workspace, katas))
+        _say(f"Wrote {len(katas)} of {len(workspace.katas)} katas, without solutions, to {folder}")
+
+
+@app.command(rich_help_panel=TEACH)
+def grade(
+    submissions: Annotated[Path, Argument(help="A folder with one folder or zip per student.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where the reports go.")],
+    selection: Selection = None,
+    jobs: Jobs = DEFAULT_JOBS,
+    partial_credit: Partial = False,
+    device: OnDevice = None,
+    timeout: Timeout = Limits.seconds,
+    memory: Annotated[
+        int, Option(min=1, metavar="MB", help="The memory one answer may use.")
+    ] = Limits.memory_mb,
+) -> None:
+    """Grade a class. Student code runs with your rights: this is not a sandbox."""
+    workspace = _workspace_or_built_in()
+    new_runner = partial(Runner, workspace, Limits(timeout, memory), device)
+    katas = workspace.select(selection or [])
+    grade_class(submissions, out, katas, partial_credit, new_runner, jobs, console)
+
+
+@app.command(rich_help_panel=TEACH)
+def new(track: str, slug: str) -> None:
+    """Scaffold a kata of your own."""
+    kata = scaffold(_workspace(), track, slug)
+    _say(f"Wrote {views.shown(kata.folder)} and {views.shown(kata.solution_folder)}")
+    _say(f"Rewrite the example in them, then run `kata verify --freeze {kata.slug}`.")
+
+
+@app.command(rich_help_panel=TEACH)
+def verify(
+    names: Names = None,
+    freeze: Annotated[
+        bool, Option("--freeze", help="First make each named kata's file its starter.")
+    ] = False,
+    jobs: Jobs = DEFAULT_JOBS,
+    device: OnDevice = None,
+) -> None:
+    """Prove that katas' checks reject the wrong fixes and accept the right ones."""
+    if freeze and not names:
+        raise KataError(
+            "Name the katas to freeze: their files, solved or not, become the starters."
+        )
+    workspace = _workspace()
+    new_runner = partial(Runner, workspace, device=device)
+    sound = verify_all(workspace.select(names or []), freeze, new_runner, jobs, console)
+    raise typer.Exit(0 if sound else 1)
+
+
+def main() -> None:
+    # As exceptions, these unwind like Ctrl-C: children end and the terminal is restored.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="kata")
+    except (KataError, OSError) as error:
+        print(f"kata: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,66 @@
+"""The one record of a grading run. Every report is drawn from it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+FORMAT = 1
+
+
+class Outcome(StrEnum):
+    SOLVED = "solved"
+    WRONG = "wrong"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed_out"
+    NOT_ATTEMPTED = "not_attempted"
+    MISSING = "missing"
+    AMBIGUOUS = "ambiguous"
+    UNREADABLE = "unreadable"
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One student's result on one kata."""
+
+    slug: str
+    status: Outcome
+    score: float
+    reason: str
+    file: str | None = None
+    line: int | None = None
+    # Empty if the checks did not run.
+    checks: dict[str, bool] = field(default_factory=dict)
+    output: str = ""
+
+    def feedback(self) -> str:
+        lines = [self.reason]
+        if self.file:
+            lines.append(f"File: {self.file}" + (f", line {self.line}" if self.line else ""))
+        if failed := [name for name, passed in self.checks.items() if not passed]:
+            lines.append(f"{len(failed)} of {len(self.checks)} checks did not pass:")
+            lines += [f"  {name}" for name in failed]
+        if self.output.strip():
+            lines += ["Your code printed:", *(f"  {line}" for line in self.output.splitlines())]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class Student:
+    name: str
+    marks: list[Mark]
+
+    @property
+    def score(self) -> float:
+        return round(sum(mark.score for mark in self.marks), 3)
+
+
+@dataclass
+class Results:
+    slugs: list[str]
+    partial: bool
+    students: list[Student] = field(default_factory=list)
+    # Those whom an interrupted run did not reach.
+    not_graded: list[str] = field(default_factory=list)

@@ -1,0 +1,41 @@
+"""`check` and `hint` for notebook cells."""
+
+import atexit
+from functools import cache
+from pathlib import Path
+
+from rich.console import Console
+
+from autograd_katas.catalog import Workspace
+from autograd_katas.learn import views
+from autograd_katas.learn.checking import check_answer
+from autograd_katas.learn.progress import Progress
+from autograd_katas.runner import Runner
+
+
+def check(kata: str | None = None) -> bool:
+    """Check your file for `kata`, print the verdict, and return whether it is solved."""
+    workspace = Workspace.around(Path.cwd())
+    found = Progress(workspace.root).work_on(kata)
+    verdict = check_answer(found, _runner(workspace))
+    _console().print(views.verdict(found, verdict))
+    return verdict.solved
+
+
+def hint(kata: str | None = None) -> None:
+    """Print the hints you have seen for `kata`, and one more."""
+    progress = Progress(Workspace.around(Path.cwd()).root)
+    found = progress.work_on(kata)
+    _console().print(views.hints(found, progress.reveal_hint(found)))
+
+
+@cache
+def _runner(workspace: Workspace) -> Runner:
+    """Kept warm for the kernel's life, so that only the first check waits for torch."""
+    runner = Runner(workspace)
+    atexit.register(runner.close)
+    return runner
+
+
+def _console() -> Console:
+    return Console(force_jupyter=False, width=100, highlight=False, markup=False, emoji=False)

@@ -1,0 +1,89 @@
+"""What is installed, and what is wrong with the workspace."""
+
+import platform
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from autograd_katas.catalog import Kata, Workspace
+from autograd_katas.errors import KataError
+from autograd_katas.learn.progress import Progress
+from autograd_katas.learn.views import shown
+from autograd_katas.learn.workspaces import plan_update
+from autograd_katas.runner import Runner
+
+OLDEST_TORCH = "2.6"
+
+Line = tuple[Literal["ok", "note", "problem"], str]
+
+
+def examine(start: Path) -> Iterator[Line]:
+    yield "ok", f"Python {platform.python_version()} at {sys.executable}"
+    yield "ok", f"autograd-katas {version('autograd-katas')}, pytest {version('pytest')}"
+    yield from _torch()
+    try:
+        yield from _workspace(Workspace.around(start))
+    except (KataError, OSError) as error:
+        yield "problem", str(error)
+
+
+def _torch() -> Iterator[Line]:
+    try:
+        import torch
+
+        from autograd_katas.plugin.devices import available
+    except (ImportError, OSError) as error:
+        yield "problem", f"torch cannot be imported: {error}"
+        return
+    if torch.__version__ < OLDEST_TORCH:
+        yield "problem", f"torch {torch.__version__} is too old: install {OLDEST_TORCH} or newer."
+    else:
+        yield "ok", f"torch {torch.__version__}"
+    yield "ok", f"Devices: {', '.join(available())}"
+
+
+def _workspace(workspace: Workspace) -> Iterator[Line]:
+    yield "ok", f"Workspace {workspace.root}, with {len(workspace.katas)} katas"
+    if not (workspace.root / "katas" / "pytest.ini").is_file():
+        yield "problem", "katas/pytest.ini is missing, and pytest needs it. Run `kata update`."
+    for path in workspace.root.glob("katas/*/*/kata.toml"):
+        if Kata(path.parent) not in workspace.katas:
+            yield "note", f"{shown(path.parent)} is ignored: its name is not NN_slug."
+    for slug, times in Counter(kata.slug for kata in workspace.katas).items():
+        if times > 1:
+            yield "problem", f"{times} katas are called {slug}. Rename or remove all but one."
+    sound = []
+    for kata in workspace.katas:
+        faults = list(_kata(kata))
+        yield from faults
+        sound += [] if faults else [kata]
+    if Progress(workspace.root).damaged:
+        yield "problem", ".kata/progress.json is damaged. `kata check --all` rebuilds it."
+    if workspace != Workspace.bundled():
+        changes, _ = plan_update(workspace)
+        if pending := sum(change.content is not None for change in changes):
+            yield "note", f"`kata update` would add or refresh {pending} files."
+    for kata in sound[:1]:
+        with Runner(workspace, warm=False) as runner:
+            verdict = runner.run(kata, kata.starter.read_bytes())
+        if verdict.status in ("crashed", "timed_out") and verdict.problem:
+            yield "problem", f"The starter of {kata.slug} did not run: {verdict.problem.message}"
+        else:
+            yield "ok", f"The checks run, on {', '.join(verdict.devices)}"
+
+
+def _kata(kata: Kata) -> Iterator[Line]:
+    if not kata.answer.is_file():
+        yield "problem", f"{shown(kata.answer)} is missing. Run `kata reset {kata.slug}`."
+    for path in (kata.readme, kata.checks):
+        if not path.is_file():
+            yield "problem", f"{shown(path)} is missing. Run `kata update`, or `git restore` it."
+    if not kata.frozen_starter.is_file():
+        yield "note", f"{kata.slug} has no {kata.frozen_starter.name}, so it cannot be reset."
+    try:
+        _ = kata.meta
+    except KataError as error:
+        yield "problem", str(error)

@@ -1,0 +1,133 @@
+"""Checks one kata again whenever it is saved. A front end decides how that looks."""
+
+import json
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import watchfiles
+
+from autograd_katas.catalog import Kata
+from autograd_katas.errors import KataError
+from autograd_katas.learn.checking import as_json, check_answer
+from autograd_katas.runner import Cancelled, Runner
+from autograd_katas.verdict import Verdict
+
+# An editor's save can leave the file empty or absent for a moment.
+SAVE_GRACE_SECONDS = 0.15
+
+
+class Watch:
+    """Subclasses fill in the `on_` methods. They all run on the thread that called `run`."""
+
+    def __init__(self, kata: Kata, runner: Runner) -> None:
+        self.kata = kata
+        self._runner = runner
+        self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._checked: object = None
+        self._stale = True
+
+    def on_start(self) -> None:
+        """A check begins."""
+
+    def on_verdict(self, verdict: Verdict) -> None:
+        """The file, as it now stands, has this verdict."""
+
+    def on_error(self, message: str) -> None:
+        """The checks could not run."""
+
+    def on_other_change(self) -> None:
+        """Another kata's file was saved."""
+
+    def post(self, action: Callable[[], None]) -> None:
+        """From any thread: do this on the watch's own, even in the middle of a check."""
+        self._inbox.put(action)
+
+    def recheck(self) -> None:
+        self._stale = True
+
+    def run(self) -> None:
+        stop = threading.Event()
+        watcher = threading.Thread(target=self._watch_files, args=(stop,))
+        watcher.start()
+        try:
+            while True:
+                if self._stale:
+                    self._check()
+                else:
+                    # With a timeout, because Windows cannot interrupt an endless wait.
+                    with suppress(queue.Empty):
+                        self._inbox.get(timeout=0.2)()
+        finally:
+            stop.set()
+            watcher.join()
+
+    def _check(self) -> None:
+        kata = self.kata
+        if not _contents(kata.answer)[0]:
+            time.sleep(SAVE_GRACE_SECONDS)
+        self._stale, self._checked = False, self._files()
+        self.on_start()
+        try:
+            verdict = check_answer(kata, self._runner, self._superseded)
+        except Cancelled:
+            return
+        except (KataError, OSError) as error:
+            if kata == self.kata:
+                self.on_error(str(error))
+            return
+        if self._files() != self._checked:
+            self._stale = True
+        if not self._stale:
+            self.on_verdict(verdict)
+
+    def _superseded(self) -> bool:
+        while not self._inbox.empty():
+            self._inbox.get()()
+        return self._stale
+
+    def _files(self) -> object:
+        return _contents(self.kata.answer), _contents(self.kata.checks)
+
+    def _saved(self, paths: set[Path]) -> None:
+        # One save raises several events, and only the first is news.
+        if self._files() != self._checked:
+            self._stale = True
+        elif any(path.parent != self.kata.folder for path in paths):
+            self.on_other_change()
+
+    def _watch_files(self, stop: threading.Event) -> None:
+        katas = self.kata.root / "katas"
+        try:
+            for changes in watchfiles.watch(
+                katas, watch_filter=lambda _, path: path.endswith(".py"), step=2, stop_event=stop
+            ):
+                self.post(partial(self._saved, {Path(path) for _, path in changes}))
+        except (OSError, RuntimeError) as error:
+            self.post(partial(_give_up, f"Cannot watch {katas}: {error}"))
+
+
+class JsonWatch(Watch):
+    """One line per verdict, for editors."""
+
+    def on_verdict(self, verdict: Verdict) -> None:
+        print(json.dumps(as_json(self.kata, verdict)), flush=True)
+
+    def on_error(self, message: str) -> None:
+        line = {"slug": self.kata.slug, "solved": False, "status": "error", "error": message}
+        print(json.dumps(line), flush=True)
+
+
+def _contents(path: Path) -> tuple[bytes, int]:
+    try:
+        return path.read_bytes(), path.stat().st_mtime_ns
+    except OSError:
+        return b"", 0
+
+
+def _give_up(reason: str) -> None:
+    raise KataError(f"{reason}. Setting WATCHFILES_FORCE_POLLING=1 may help.")

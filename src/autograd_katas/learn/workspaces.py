@@ -1,0 +1,204 @@
+"""Makes workspaces (`kata init`, `kata handout`) and brings them up to date (`kata update`)."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autograd_katas.catalog import Kata, Workspace, digest, read_text
+from autograd_katas.errors import KataError
+from autograd_katas.files import write_atomically
+from autograd_katas.learn.answers import back_up
+from autograd_katas.learn.views import shown
+
+FORMAT = 1
+MANIFEST = "kata-workspace.json"
+README = """# Your autograd katas
+
+Each folder under `katas/` holds a broken PyTorch program, with a README that says what it
+should do. Fix the program, and leave its checks alone.
+
+    kata            work through them: the checks rerun whenever you save
+    kata --help     hints, tracing, starting over and the rest
+    pytest katas/   the grade
+"""
+
+
+@dataclass
+class Manifest:
+    # The slugs that a handout holds; None for a full workspace.
+    handout: list[str] | None
+    # The digest of each packaged file when it was last copied here. Against it, an update can
+    # tell the package's changes from the user's.
+    packaged: dict[str, str]
+
+    def encode(self) -> bytes:
+        stored = {"format": FORMAT, "handout": self.handout, "packaged": self.packaged}
+        return json.dumps(stored, indent=1).encode()
+
+
+@dataclass(frozen=True)
+class Change:
+    """One step of an update. With no content, it only has something to say."""
+
+    path: Path
+    content: bytes | None
+    note: str
+    backed_up: bool = False
+
+
+def init_files() -> dict[str, bytes]:
+    package = Workspace.bundled()
+    files = _content(package, package.katas, with_solutions=True)
+    return _with_root_files(files, Manifest(None, _digests(files)))
+
+
+def handout_files(source: Workspace, katas: Sequence[Kata]) -> dict[str, bytes]:
+    package, slugs = Workspace.bundled(), [kata.slug for kata in katas]
+    built_in = [kata for kata in package.katas if kata.slug in slugs]
+    manifest = Manifest(slugs, _digests(_content(package, built_in, with_solutions=False)))
+    return _with_root_files(_content(source, katas, with_solutions=False), manifest)
+
+
+def create(destination: Path, files: dict[str, bytes]) -> None:
+    """Write a new workspace, or nothing at all if one of its files is already there."""
+    for name in files:
+        if (destination / name).exists() or (destination / name).is_symlink():
+            raise KataError(
+                f"{destination / name} already exists, and nothing is ever overwritten. "
+                "Choose a new folder, or run `kata update` in a workspace that you already have."
+            )
+    for name, content in files.items():
+        write_atomically(destination / name, content)
+
+
+def update(workspace: Workspace) -> list[str]:
+    """Apply what the installed package has that the workspace lacks, and say what was done."""
+    if workspace == Workspace.bundled():
+        raise KataError(
+            "The package is installed from this very folder. Update it with `git pull`."
+        )
+    changes, manifest = plan_update(workspace)
+    notes = []
+    for change in changes:
+        backup = back_up(workspace, change.path) if change.backed_up else None
+        if change.content is not None:
+            write_atomically(change.path, change.content)
+        notes.append(f"{change.note} Your version is in {shown(backup)}" if backup else change.note)
+    write_atomically(workspace.root / MANIFEST, manifest.encode())
+    return list(dict.fromkeys(notes))
+
+
+def plan_update(workspace: Workspace) -> tuple[list[Change], Manifest]:
+    package, stored = Workspace.bundled(), _read_manifest(workspace)
+    here = {kata.slug: kata for kata in workspace.katas}
+    # With no record, a workspace that lacks solutions is taken for a handout, and stays one.
+    before = stored or Manifest(None if (workspace.root / "solutions").is_dir() else list(here), {})
+    changes, katas = [], []
+    for kata in package.katas:
+        checks, local = _name(kata.checks, package), here.get(kata.slug)
+        known = stored is None or checks in stored.packaged
+        if before.handout is not None and kata.slug not in before.handout:
+            continue
+        if local and (
+            _name(local.checks, workspace) != checks
+            or not (known or _same(local.checks, kata.checks.read_bytes()))
+        ):
+            note = f"Left out the built-in {kata.slug}: you have a kata of your own by that name."
+            changes.append(Change(local.folder, None, note))
+        else:
+            katas.append(kata)
+
+    files = _content(package, katas, with_solutions=before.handout is None)
+    answers = {_name(kata.answer, package) for kata in katas}
+    new = {kata.folder.name: kata.slug for kata in katas if kata.slug not in here}
+    for name, content in files.items():
+        path = workspace.root / name
+        if not path.exists():
+            slug = new.get(path.parent.name)
+            changes.append(Change(path, content, f"New kata: {slug}" if slug else f"Added {name}"))
+        elif _same(path, content) or before.packaged.get(name) == digest(content):
+            continue
+        elif name in answers:
+            changes.append(_update_answer(Kata(path.parent), content))
+        else:
+            changes.append(_update_file(path, name, content, before.packaged.get(name)))
+    return changes, Manifest(before.handout, before.packaged | _digests(files))
+
+
+def _update_answer(kata: Kata, starter: bytes) -> Change:
+    # To the byte, so that nothing a learner has saved is ever replaced.
+    if kata.frozen_starter.exists() and kata.answer.read_bytes() == kata.starter.read_bytes():
+        return Change(kata.answer, starter, f"Updated the unedited starter of {kata.slug}")
+    return Change(kata.answer, None, f"Kept your answer to {kata.slug}.")
+
+
+def _update_file(path: Path, name: str, content: bytes, packaged: str | None) -> Change:
+    edited = digest(path.read_bytes()) != packaged
+    if edited and path.suffix == ".ipynb":
+        return Change(path, None, f"Kept your {name}. For the new edition, delete it and update.")
+    return Change(path, content, f"Updated {name}.", backed_up=edited)
+
+
+def _content(source: Workspace, katas: Sequence[Kata], with_solutions: bool) -> dict[str, bytes]:
+    """A pristine copy of some katas, by path from the workspace's root."""
+    config = Workspace.bundled().root / "katas" / "pytest.ini"
+    files = {"katas/pytest.ini": config.read_bytes()}
+    paths = [source.root / "katas" / "conftest.py"]
+    for kata in katas:
+        # The answer goes first: while the old starter is there, an update can still resume.
+        for target in (kata.answer, kata.frozen_starter):
+            files[_name(target, source)] = kata.starter.read_bytes()
+        paths += [kata.folder.parent / "conftest.py", kata.readme, kata.checks]
+        paths += [path for path in _files_under(kata.folder) if _is_support(path)]
+        paths.append(kata.folder / "kata.toml")
+        paths += _files_under(kata.solution_folder) if with_solutions else []
+    paths += _files_under(source.root / "notebooks") if with_solutions else []
+    return files | {_name(path, source): path.read_bytes() for path in paths if path.is_file()}
+
+
+def _is_support(path: Path) -> bool:
+    """Data and fixtures travel with a kata. Other code and notebooks may be someone's answer."""
+    code = ".py" in path.name or path.suffix == ".ipynb"
+    return path.name == "conftest.py" or not (code or path.name in ("kata.toml", "attempts.toml"))
+
+
+def _files_under(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
+    ]
+
+
+def _with_root_files(files: dict[str, bytes], manifest: Manifest) -> dict[str, bytes]:
+    config = files["katas/pytest.ini"] + b"testpaths = katas\n"
+    return files | {"README.md": README.encode(), "pytest.ini": config, MANIFEST: manifest.encode()}
+
+
+def _read_manifest(workspace: Workspace) -> Manifest | None:
+    path = workspace.root / MANIFEST
+    try:
+        stored = json.loads(read_text(path))
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        stored = None
+    match stored:
+        case {"format": int(version)} if version > FORMAT:
+            raise KataError(f"{path} was written by a newer autograd-katas. Upgrade it.")
+        case {"handout": list() | None as handout, "packaged": dict(packaged)}:
+            return Manifest(handout, packaged)
+    raise KataError(f"{path} is damaged. Delete it, and `kata update` will write a new one.")
+
+
+def _name(path: Path, workspace: Workspace) -> str:
+    return path.relative_to(workspace.root).as_posix()
+
+
+def _same(path: Path, content: bytes) -> bool:
+    return path.is_file() and digest(path.read_bytes()) == digest(content)
+
+
+def _digests(files: dict[str, bytes]) -> dict[str, str]:
+    return {name: digest(content) for name, content in files.items()}
