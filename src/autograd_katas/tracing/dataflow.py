@@ -1,0 +1,156 @@
+"""Follows the gradient through one call of a hook or of a custom backward.
+
+Values are told apart by their memory, so that a view or a `.data` is the tensor it came from.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from autograd_katas.tracing import internals
+from autograd_katas.tracing.internals import Pin, memory_id
+from autograd_katas.tracing.operation import Operation
+from autograd_katas.tracing.source import Site
+
+# These take only a shape, a type or a device from their first operand,
+SHAPED_LIKE = frozenset(
+    """
+    zeros_like ones_like empty_like full_like rand_like randn_like randint_like
+    new_zeros new_ones new_empty new_full new_tensor
+    """.split()  # noqa: SIM905
+)
+# and these from all but their first.
+SHAPED_AS = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
+COPIES = SHAPED_AS | frozenset(
+    "clone contiguous reshape flatten cpu cuda float double half bfloat16".split()  # noqa: SIM905
+)
+# These return no tensor, and yet carry no value to where it could come back into one.
+DEAD_ENDS = frozenset({"__repr__", "__format__", "__len__", "register_hook"})
+
+
+class Edit(NamedTuple):
+    """A line that produced a changed version of the gradient."""
+
+    site: Site | None
+    spelling: str
+    in_place: bool
+
+
+@dataclass(eq=False)
+class Value:
+    pin: Pin
+    is_incoming: bool = False
+    made_here: bool = False
+    from_gradient: bool = False
+    from_saved: bool = False
+    is_changed: bool = False
+    made_by: str | None = None
+    unread_edit: Edit | None = None
+
+
+class Dataflow:
+    def __init__(
+        self, incoming: list[Tensor], gradients: dict[int | None, Pin], saved: set[int | None]
+    ) -> None:
+        """`gradients` are those that earlier hooks of this pass had, and may have stored."""
+        self._gradients = gradients
+        self._saved = saved
+        self._values: dict[int | None, Value] = {}
+        self.memory_read: set[int | None] = set()
+        self.edits_read: set[Edit] = set()
+        self.write_to_incoming: Edit | None = None
+        # False once values may have moved where the tracer cannot follow.
+        self.complete = all(map(internals.is_plain, incoming))
+        # True once the gradient has become a Python value, which may steer anything.
+        self.escaped = False
+        for tensor in filter(internals.is_plain, incoming):
+            value = self.value(tensor)
+            value.is_incoming = value.from_gradient = True
+
+    def value(self, tensor: Tensor) -> Value:
+        memory = memory_id(tensor)
+        if memory not in self._values:
+            self._values[memory] = Value(
+                Pin(tensor),
+                from_gradient=memory in self._gradients,
+                from_saved=memory in self._saved,
+            )
+        return self._values[memory]
+
+    def see(self, operation: Operation, function: Any) -> None:
+        if not all(map(internals.is_plain, operation.operands + operation.results)):
+            self.complete = False
+            return
+        sources = operation.operands
+        if operation.name in SHAPED_LIKE:
+            sources = sources[1:]
+        elif operation.name in SHAPED_AS:
+            sources = sources[:1]
+        values = [self.value(source) for source in sources]
+        known = {memory_id(operand) for operand in operation.operands}
+        fresh = [result for result in operation.results if memory_id(result) not in known]
+        if operation.results and not fresh and not operation.written:
+            return  # A view, which neither reads nor changes.
+
+        from_gradient = any(value.from_gradient for value in values)
+        from_saved = any(value.from_saved for value in values)
+        # An operator from an extension may write its arguments and tell nobody.
+        if getattr(function, "__module__", "").startswith("torch._ops."):
+            self.complete &= function.__module__ == "torch._ops.aten"
+        if from_gradient and not (operation.results or operation.written):
+            self.escaped |= operation.name not in DEAD_ENDS
+        self.memory_read.update(map(memory_id, sources))
+        for value in values:
+            self._read(value)
+
+        for tensor in operation.written:
+            value = self.value(tensor)
+            value.from_gradient |= from_gradient
+            value.from_saved |= from_saved
+            value.is_changed = True
+            edit = Edit(operation.site, operation.spelling, in_place=True)
+            if value.is_incoming:
+                self.write_to_incoming = self.write_to_incoming or edit
+            elif value.made_here and value.from_gradient and tensor.is_floating_point():
+                value.unread_edit = edit
+        for tensor in fresh:
+            value = self.value(tensor)
+            value.made_here, value.made_by = True, operation.name
+            value.from_gradient |= from_gradient or operation.name == "grad"
+            value.from_saved |= from_saved
+            is_copy = operation.name in COPIES
+            value.is_changed = not is_copy or any(each.is_changed for each in values)
+            if not is_copy and len(fresh) == 1 and self._is_version_of_gradient(tensor, sources):
+                value.unread_edit = Edit(operation.site, operation.spelling, in_place=False)
+
+    def see_failure(self, operation: Operation) -> None:
+        """Torch refuses some writes, such as one to the expanded gradient that `sum` sends."""
+        targets = filter(internals.is_plain, operation.targets)
+        if any(self.value(target).is_incoming for target in targets):
+            edit = Edit(operation.site, operation.spelling, in_place=True)
+            self.write_to_incoming = self.write_to_incoming or edit
+
+    def see_result(self, tensors: list[Tensor]) -> None:
+        self.complete &= all(map(internals.is_plain, tensors))
+        for tensor in filter(internals.is_plain, tensors):
+            self.memory_read.add(memory_id(tensor))
+            self._read(self.value(tensor))
+        for memory, value in self._values.items():
+            if not value.pin.freed:
+                self._read(value)  # Stored somewhere, and so not lost.
+                if value.from_gradient:
+                    self._gradients[memory] = value.pin
+
+    @property
+    def unread_edits(self) -> list[Edit]:
+        return [value.unread_edit for value in self._values.values() if value.unread_edit]
+
+    def _read(self, value: Value) -> None:
+        if value.unread_edit:
+            self.edits_read.add(value.unread_edit)
+        value.unread_edit = None
+
+    def _is_version_of_gradient(self, tensor: Tensor, sources: list[Tensor]) -> bool:
+        shapes = [source.shape for source in sources if self.value(source).from_gradient]
+        return tensor.is_floating_point() and tensor.ndim > 0 and tensor.shape in shapes

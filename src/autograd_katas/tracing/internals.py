@@ -1,0 +1,388 @@
+"""Everything the tracer knows about torch that torch does not promise.
+
+Private names, the wording of errors, and the places that are patched while a trace runs.
+Tested on torch 2.6, 2.13 and 2.14.1.
+"""
+
+import contextlib
+import functools
+import re
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import torch
+import torch._dynamo.compiled_autograd
+import torch._dynamo.eval_frame
+from torch import Tensor, nn
+from torch.autograd.function import BackwardCFunction
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.nn.modules import module as module_globals
+from torch.overrides import TorchFunctionMode, handle_torch_function
+from torch.utils.weak import WeakIdKeyDictionary
+
+_C: Any = torch._C
+
+# Autograd's nodes are instances of generated C++ classes, with no common base to annotate.
+Node = Any
+HookTable = dict[int, Any]
+# A dictionary that keeps no key alive and compares keys by identity, as tensors require.
+WeakIdentityDict: Callable[[], dict[Any, Any]] = WeakIdKeyDictionary  # type: ignore[assignment]
+
+# Places to patch, as (owner, attribute).
+MODULE_CALL = (nn.Module, "_call_impl")
+ENGINE = (torch.autograd, "_engine_run_backward")
+FUNCTION_CONTEXT = (BackwardCFunction, "__init__")
+SCRIPTED_CALLS = ((_C.ScriptFunction, "__call__"), (_C.ScriptMethod, "__call__"))
+COMPILER_SWITCH = (torch._dynamo.eval_frame, "_maybe_set_eval_frame")
+
+ENGINE_ENTRIES = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
+# GradScaler looks for overflow with this operation, and skips the step if there is any.
+SCALER_CHECK = "_amp_foreach_non_finite_check_and_unscale_"
+# Hands a tensor's memory to foreign code without passing through `__torch_function__`.
+UNSEEN_EXPORT = "_to_dlpack"
+MODULE_HOOK_NODE = "BackwardHookFunctionBackward"
+GRADIENT_FOR_NON_TENSOR = "was not a Variable"
+STALE_SAVED_TENSOR = re.compile(
+    r"modified by an inplace operation.*is at version (\d+); expected version (\d+)", re.DOTALL
+)
+
+
+# Tensors
+
+
+def unobserved() -> tuple[Any, Any]:
+    """Two context managers that hide the tracer's own operations from every mode and subclass."""
+    return _C.DisableTorchFunction(), _C._DisableTorchDispatch()
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Is this a dense tensor with memory of its own, safe to compute on?"""
+    return bool(
+        _C._has_storage(tensor)
+        and tensor.layout == torch.strided
+        and not (tensor.is_meta or tensor.is_nested or tensor.is_quantized)
+        and type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
+        and not is_transformed(tensor)
+        and not tensor._is_zerotensor()
+        and (tensor.untyped_storage().nbytes() or not tensor.numel())
+    )
+
+
+def is_transformed(tensor: Tensor) -> bool:
+    functorch = _C._functorch
+    return bool(
+        functorch.is_functorch_wrapped_tensor(tensor) or functorch.is_legacy_batchedtensor(tensor)
+    )
+
+
+def stored_values(tensor: Tensor) -> Tensor:
+    return tensor._values() if tensor.is_sparse else tensor
+
+
+def memory_id(tensor: Tensor) -> int | None:
+    """Equal for a tensor, its views and its `.data`. Reused once freed, unless pinned."""
+    return int(_C._storage_id(tensor)) if _C._has_storage(tensor) else None
+
+
+class Pin:
+    """Keeps a `memory_id` from being reused, without keeping the memory."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.memory = memory_id(tensor)
+        self._reference = StorageWeakRef(tensor.untyped_storage())
+
+    @property
+    def freed(self) -> bool:
+        return bool(self._reference.expired())
+
+
+def version(tensor: Tensor) -> int:
+    """Counts the writes that autograd knows of."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
+def base(tensor: Tensor) -> Tensor:
+    return tensor if tensor._base is None else tensor._base
+
+
+# The graph
+
+
+def next_node_number() -> int:
+    return int(_C._autograd._get_sequence_nr())
+
+
+def node_number(node: Node) -> int:
+    return int(node._sequence_nr())
+
+
+def leaf_of(node: Node) -> Tensor | None:
+    return node.variable if type(node).__name__ == "AccumulateGrad" else None
+
+
+def hides_saved_tensors(node: Node) -> bool:
+    """An in-place operation on a view is wrapped in a node that does not show what it saved."""
+    return type(node).__name__ == "CopySlices"
+
+
+def saving_is_hooked() -> bool:
+    """If so, to read a saved tensor would run the user's hook, or a checkpoint's forward."""
+    if hasattr(_C._autograd, "_top_saved_tensors_default_hooks"):
+        return _C._autograd._top_saved_tensors_default_hooks(True) is not None
+    try:
+        with torch.autograd.graph.disable_saved_tensors_hooks("probe"):
+            return False
+    except RuntimeError:
+        return True
+
+
+def saved_tensors(node: Node) -> Iterator[tuple[str, Tensor]]:
+    """What a node saved, by name. Only safe where `saving_is_hooked` was false for it."""
+    if isinstance(node, BackwardCFunction):
+        if getattr(function_of(node), "clear_saved_tensors_on_access", False):
+            return
+        names = ["saved_tensors"]
+    else:
+        names = _saved_attributes(type(node))
+    for name in names:
+        # Batch norm saves its running statistics while training, but does not use them.
+        if name.startswith("_saved_running_") and getattr(node, "_saved_training", False):
+            continue
+        try:
+            value = getattr(node, name)
+        except RuntimeError:  # Already overwritten or freed; backward will say so itself.
+            continue
+        label = name.removeprefix("_saved_")
+        if isinstance(value, Tensor):
+            yield label, value
+        elif value is not None:
+            yield from ((f"{label}[{i}]", each) for i, each in enumerate(value) if each is not None)
+
+
+@functools.cache
+def _saved_attributes(node_type: type) -> list[str]:
+    return [name.removeprefix("_raw") for name in dir(node_type) if name.startswith("_raw_saved_")]
+
+
+def function_of(node: Node) -> Any:
+    """The `autograd.Function` behind a node, or None."""
+    return getattr(node, "_forward_cls", None)
+
+
+def backward_of(node: Node) -> Any:
+    function = function_of(node)
+    return function.backward if function.vjp is torch.autograd.Function.vjp else function.vjp
+
+
+def is_compiled(node: Node) -> bool:
+    return type(node).__name__.startswith("CompiledFunction")
+
+
+def forward_has_returned(context: Node) -> bool:
+    try:
+        return bool(context._input_metadata)
+    except RuntimeError:  # Applied without gradients, so it never became a node.
+        return False
+
+
+@contextlib.contextmanager
+def around_backward(node: Node, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """The engine calls a custom backward as `node.apply`, which an instance can override."""
+    if "apply" in vars(node):
+        yield
+        return
+    node.apply = wrap(node.apply)
+    try:
+        yield
+    finally:
+        del node.apply
+
+
+def input_shapes(node: Node) -> list[tuple[int, ...] | None]:
+    """For each argument of a custom forward, its shape if it needs a gradient."""
+    shapes = [
+        None if child._input_metadata[index].is_nested_tensor else _shape(child, index)
+        for child, index in node.next_functions
+        if child is not None
+    ]
+    return [shapes.pop(0) if needed and shapes else None for needed in node.needs_input_grad]
+
+
+def _shape(node: Node, index: int) -> tuple[int, ...]:
+    return tuple(node._input_metadata[index].shape)
+
+
+class EngineCall:
+    """The arguments of the function at `ENGINE`."""
+
+    def __init__(
+        self,
+        roots: Any,
+        grad_tensors: Any,
+        keep_graph: bool,
+        create_graph: bool,
+        inputs: Any = (),
+        allow_unreachable: bool = True,
+        accumulate_grad: bool = True,
+    ) -> None:
+        self.roots = roots
+        self.keep_graph = keep_graph
+        self.create_graph = create_graph
+        self.inputs = inputs
+        self.accumulates = accumulate_grad
+
+
+# Hooks
+
+
+def module_hooks(module: nn.Module) -> list[tuple[str, HookTable]]:
+    """A module's tables of hooks, by kind."""
+    backward = "legacy" if module._is_full_backward_hook is False else "full"
+    return [
+        ("forward pre-hook", module._forward_pre_hooks),
+        ("forward hook", module._forward_hooks),
+        ("backward pre-hook", module._backward_pre_hooks),
+        (f"{backward} backward hook", module._backward_hooks),
+    ]
+
+
+def has_hooks(module: nn.Module) -> bool:
+    """False also for a module whose `__init__` has not run."""
+    return "_forward_hooks" in vars(module) and any(table for _, table in module_hooks(module))
+
+
+def global_hooks() -> list[tuple[str, HookTable]]:
+    backward = "legacy" if module_globals._global_is_full_backward_hook is False else "full"
+    return [
+        ("forward pre-hook", module_globals._global_forward_pre_hooks),
+        ("forward hook", module_globals._global_forward_hooks),
+        ("backward pre-hook", module_globals._global_backward_pre_hooks),
+        (f"{backward} backward hook", module_globals._global_backward_hooks),
+    ]
+
+
+def tensor_hooks(tensor: Tensor) -> list[tuple[str, HookTable]]:
+    tables = [
+        ("tensor hook", tensor._backward_hooks),
+        ("post-accumulate hook", tensor._post_accumulate_grad_hooks),
+    ]
+    return [(kind, table) for kind, table in tables if table is not None]
+
+
+def table_of(handle: Any) -> HookTable:
+    """The table that a hook went into. All of a node's pre-hooks share one, as do its hooks."""
+    table: HookTable = handle.hooks_dict_ref()
+    return table
+
+
+def carries_module_hook(hook: Any) -> bool:
+    """Is this the node hook by which torch runs a legacy backward hook?"""
+    return type(hook) is module_globals._WrappedHook
+
+
+def members(module: nn.Module) -> Iterator[tuple[str, Any, bool]]:
+    """A module's attributes, each with whether the module has registered it."""
+    for name, value in (*module._parameters.items(), *module._modules.items()):
+        yield name, value, True
+    for name, value in (*module._buffers.items(), *vars(module).items()):
+        if name not in _module_bookkeeping():
+            yield name, value, False
+
+
+@functools.cache
+def _module_bookkeeping() -> frozenset[str]:
+    return frozenset(vars(nn.Module()))
+
+
+# Modes and compilers
+
+
+def remove_mode(mode: TorchFunctionMode) -> int | None:
+    """Takes a mode off this thread's stack, from any depth, and says where it was."""
+    stack = _pop_all_modes()
+    position = next((i for i, each in enumerate(stack) if each is mode), None)
+    _push_modes([each for each in stack if each is not mode])
+    return position
+
+
+def insert_mode(mode: TorchFunctionMode, position: int | None = None) -> None:
+    stack = _pop_all_modes()
+    stack.insert(len(stack) if position is None else position, mode)
+    _push_modes(stack)
+
+
+def _pop_all_modes() -> list[TorchFunctionMode]:
+    return [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())][::-1]
+
+
+def _push_modes(modes: list[TorchFunctionMode]) -> None:
+    for mode in modes:
+        _C._push_on_torch_function_stack(mode)
+
+
+def modes_are_enabled() -> bool:
+    return bool(_C._is_torch_function_mode_enabled())
+
+
+def blocker() -> str | None:
+    """What is running now that the tracer must keep out of."""
+    if _C._are_functorch_transforms_active():
+        return "torch.func transforms"
+    if _C._is_tracing():
+        return "TorchScript"
+    if torch.compiler.is_compiling() or torch._dynamo.compiled_autograd.compiled_autograd_enabled:
+        return "compiled regions"
+    return None
+
+
+def never_compile(function: Callable[..., Any]) -> None:
+    torch._dynamo.eval_frame.skip_code(function.__code__)  # type: ignore[attr-defined, unused-ignore]
+
+
+def has_fast_path(module: nn.Module, inputs: list[Tensor]) -> bool:
+    """Attention layers leave their inference path under any mode, and then pad differently."""
+    fast = (nn.MultiheadAttention, nn.TransformerEncoderLayer, nn.TransformerEncoder)
+    if module.training or not isinstance(module, fast):
+        return False
+    first = module.layers[0] if isinstance(module, nn.TransformerEncoder) else module
+    tensors = (*inputs, *first.parameters())
+    return not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors))
+
+
+_HANDLER = handle_torch_function.__code__
+# These Python functions forget an argument when they hand a call to a mode.
+_FORGOTTEN = {
+    "l1_loss": ("weight",),
+    "chain_matmul": ("out",),
+    "dim_order": ("ambiguity_check",),
+}
+
+
+def original_call(frame: FrameType, kwargs: dict[str, Any]) -> tuple[FrameType, dict[str, Any]]:
+    """From the frame that invoked a mode: who called the operation, and with what keywords."""
+    if frame.f_code is not _HANDLER or frame.f_back is None:
+        return frame, kwargs
+    wrapper = frame.f_back
+    for name in _FORGOTTEN.get(wrapper.f_code.co_name, ()):
+        if name in wrapper.f_locals:
+            kwargs = {name: wrapper.f_locals[name], **kwargs}
+    return wrapper.f_back or wrapper, kwargs
+
+
+def is_mode_handler(file: str, function: str) -> bool:
+    return (file, function) == (_HANDLER.co_filename, _HANDLER.co_name)
+
+
+def in_optimizer_step() -> bool:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and "profile_hook_step" not in frame.f_code.co_qualname:
+        frame = frame.f_back
+    return frame is not None
+
+
+def is_housekeeping(caller: FrameType) -> bool:
+    """Does this frame belong to one of torch's own optimisers, or to `load_state_dict`?"""
+    module = str(caller.f_globals.get("__name__"))
+    return module.startswith(("torch.optim.", "torch.nn.modules.module"))

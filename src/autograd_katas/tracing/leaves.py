@@ -1,0 +1,176 @@
+"""Keeps what is known about each leaf tensor: its name, its use, and what cut it off."""
+
+import weakref
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from autograd_katas.tracing import internals
+from autograd_katas.tracing.graph import label_of, nodes_of, walk
+from autograd_katas.tracing.models import Member
+from autograd_katas.tracing.operation import Operation
+from autograd_katas.tracing.record import Spot
+from autograd_katas.tracing.scene import Scene
+from autograd_katas.tracing.source import Site
+from autograd_katas.tracing.tensors import shape_of
+
+# Operations whose result has no history, the likeliest culprits first.
+CUTS = {
+    **dict.fromkeys(("detach", "data", "tensor"), 0),
+    **dict.fromkeys(("item", "tolist", "__float__"), 1),
+    **dict.fromkeys(("argmax", "argmin", "long", "int", "bool", "gt", "ge", "lt", "le"), 2),
+}
+MAX_WALKS_PER_CUT = 4
+
+
+class Cut(NamedTuple):
+    rank: int
+    site: Site | None
+    how: str
+
+
+@dataclass(eq=False)
+class Model:
+    """A module that was called from outside any other."""
+
+    name: str
+    calls: int = 0
+    parameters_made_at_census: int = -1
+    optimised: bool = False
+
+
+@dataclass(eq=False)
+class Leaf:
+    shape: str
+    made_at: Site | None = None
+    # How many parameter groups optimisers had taken by then.
+    groups_before: int = 0
+    path: str | None = None
+    registered: bool = False
+    models: list[Model] = field(default_factory=list)
+    is_input: bool = False
+    used_at: Site | None = None
+    used_without_grad: bool = False
+    cut: Cut | None = None
+    has_gradient: bool = False
+    updated_by_hand: bool = False
+    spot: Spot | None = None
+    pin: internals.Pin | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path or f"a tensor of shape {self.shape}"
+
+
+class Leaves:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._leaves: dict[Tensor, Leaf] = scene.tensor_table()
+        self._by_memory: weakref.WeakValueDictionary[int | None, Leaf] = (
+            weakref.WeakValueDictionary()
+        )
+        self._walks: Counter[Site | None] = Counter()
+        self.groups_taken = 0
+
+    def of(self, tensor: Tensor) -> Leaf:
+        leaf = self._leaves.get(tensor)
+        if leaf is None:
+            leaf = self._leaves[tensor] = Leaf(shape_of(tensor))
+        return leaf
+
+    def made(self, tensor: Tensor, site: Site | None) -> None:
+        leaf = self.of(tensor)
+        if leaf.made_at is None:
+            leaf.made_at, leaf.groups_before = site, self.groups_taken
+
+    def watch_memory(self, tensor: Tensor) -> None:
+        """From now on, knows this leaf behind its `.data` and `detach()` too."""
+        memory, leaf = internals.memory_id(tensor), self.of(tensor)
+        if self._by_memory.get(memory) is not leaf and internals.is_plain(tensor):
+            if leaf.pin and self._by_memory.get(leaf.pin.memory) is leaf:
+                del self._by_memory[leaf.pin.memory]
+            self._by_memory[memory], leaf.pin = leaf, internals.Pin(tensor)
+
+    def belongs_to(self, model: Model, member: Member) -> None:
+        tensor = member.value
+        if isinstance(tensor, nn.Module) or not tensor.requires_grad:
+            return
+        tensors, path = [tensor], member.path
+        if not tensor.is_leaf:
+            # As in `self.w = nn.Parameter(...) * 0.1`, which hides the parameter from the module.
+            nodes = nodes_of([tensor])
+            site = label_of(nodes[0]).site if nodes else None
+            tensors = leaves_under(tensor) if site and site.function == "__init__" else []
+            path = f"the leaf behind {path}"
+        for each in tensors:
+            leaf = self.of(each)
+            if model not in leaf.models:
+                # A layer may be called alone before the model that gives it its full name.
+                if leaf.path is None or (tensor.is_leaf and path.count(".") > leaf.path.count(".")):
+                    leaf.path = path
+                leaf.models = [*leaf.models[-3:], model]
+            leaf.registered |= member.registered
+
+    def see(self, operation: Operation) -> None:
+        if operation.targets and not internals.is_housekeeping(operation.caller):
+            for target in operation.targets:
+                if leaf := self._by_memory.get(internals.memory_id(target)):
+                    leaf.updated_by_hand = True
+        tracked = [operand for operand in operation.operands if operand.requires_grad]
+        if operation.name == "data=" and tracked and operation.by_user:
+            leaf = self.of(tracked[0])
+            leaf.updated_by_hand |= leaf.pin is not None
+            return
+        for result in operation.results:
+            is_new = operation.name == "requires_grad_" or not tracked
+            if is_new and result.requires_grad and result.is_leaf:
+                self.made(result, operation.site)
+        if operation.results or operation.name in CUTS:
+            self._see_uses(operation)
+            self._see_cuts(operation, tracked)
+
+    def _see_uses(self, operation: Operation) -> None:
+        """A leaf is used if a forward pass reads it. To log or to copy it is no use."""
+        modules = self._scene.here.modules
+        if operation.node_numbers:
+            if not modules and len({id(internals.base(each)) for each in operation.operands}) < 2:
+                return
+        elif not (modules and modules[-1].training) or operation.targets:
+            return
+        for operand in operation.operands:
+            tensor = internals.base(operand)
+            if tensor.requires_grad:
+                leaf = self.of(tensor) if tensor.is_leaf else None
+            else:
+                leaf = self._by_memory.get(internals.memory_id(tensor))
+            if leaf and leaf.used_at is None and not leaf.has_gradient:
+                leaf.used_at, leaf.used_without_grad = operation.site, not operation.grad_enabled
+                if not tensor.requires_grad and operation.grad_enabled:
+                    leaf.cut = Cut(0, operation.site, "uses it detached from the graph")
+
+    def _see_cuts(self, operation: Operation, tracked: list[Tensor]) -> None:
+        rank = CUTS.get(operation.name)
+        if rank is None or not tracked:
+            return
+        in_forward = bool(self._scene.here.modules) and operation.grad_enabled
+        for tensor in tracked:
+            if tensor.is_leaf and rank == 0 and self.of(tensor).pin is None:
+                self.watch_memory(tensor)
+        sources = [each for each in tracked if in_forward or not each.is_leaf]
+        if not sources or self._walks[operation.site] >= MAX_WALKS_PER_CUT:
+            return
+        self._walks[operation.site] += 1
+        name = {"tensor": "torch.tensor", "__float__": "float"}.get(operation.name, operation.name)
+        cut = Cut(rank, operation.site, f"cuts the graph that leads back to it, with `{name}`")
+        for leaf in (self.of(each) for source in sources for each in leaves_under(source)):
+            if leaf.cut is None or rank < leaf.cut.rank:
+                leaf.cut = cut
+
+
+def leaves_under(tensor: Tensor) -> list[Tensor]:
+    if tensor.is_leaf:
+        return [tensor]
+    leaves = map(internals.leaf_of, walk(nodes_of([tensor])))
+    return [leaf for leaf in leaves if leaf is not None]

@@ -1,0 +1,48 @@
+"""Finds and names the modules and tensors that belong to a model, registered or not."""
+
+import gc
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from autograd_katas.tracing import internals
+
+MAX_CONTAINER_LENGTH = 1000
+
+
+class Member(NamedTuple):
+    path: str
+    value: Tensor | nn.Module
+    # Whether `model.parameters()` or `model.modules()` reaches it.
+    registered: bool
+
+
+def members_of(model: nn.Module) -> Iterator[Member]:
+    """Breadth first and registered members first, so that each gets its plainest name."""
+    seen: set[int] = set()
+    registered: list[tuple[str, Any]] = [(type(model).__name__, model)]
+    loose: list[tuple[str, Any]] = []
+    for queue in (registered, loose):
+        for path, value in queue:
+            if id(value) in seen:
+                continue
+            seen.add(id(value))
+            if issubclass(type(value), Tensor | nn.Module):
+                yield Member(path, value, queue is registered)
+            if issubclass(type(value), nn.Module):
+                for name, member, is_registered in internals.members(value):
+                    (queue if is_registered else loose).append((f"{path}.{name}", member))
+            elif type(value) in (list, tuple, dict) and len(value) <= MAX_CONTAINER_LENGTH:
+                items = value.items() if isinstance(value, dict) else enumerate(value)
+                named = ((key, item) for key, item in items if type(key) in (int, str))
+                loose.extend((f"{path}[{key!r}]", item) for key, item in named)
+
+
+def instances_of(*roots: type) -> list[Any]:
+    """The live objects of these classes, for what was set up before the trace began."""
+    classes = list(roots)
+    for each in classes:
+        classes.extend(type.__subclasses__(each))
+    wanted = set(map(id, classes))
+    return [each for each in gc.get_objects() if id(type(each)) in wanted]

@@ -1,0 +1,149 @@
+"""Tells the user's code from library code, and names its lines."""
+
+import ast
+import functools
+import inspect
+import linecache
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CodeType, FrameType, FunctionType
+from typing import Any, NamedTuple
+
+import torch
+
+PACKAGE = Path(__file__).resolve().parents[1]
+LIBRARIES = (PACKAGE, Path(torch.__file__).resolve().parent, Path(sysconfig.get_path("stdlib")))
+RELAY = "<relay>"
+
+
+class Site(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+    function: str
+
+    @classmethod
+    def of(cls, frame: FrameType) -> "Site":
+        code = frame.f_code
+        return cls(code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+    @property
+    def in_cell(self) -> bool:
+        return "ipykernel_" in self.file or self.file.startswith("<ipython-input")
+
+    def __str__(self) -> str:
+        # A notebook cell's file name is a hash that tells its reader nothing.
+        return f"{'cell' if self.in_cell else Path(self.file).name}:{self.line}"
+
+    def seen_from(self, other: "Site | None") -> str:
+        """How a message about the other line refers to this one."""
+        if other and other.file == self.file:
+            return f"line {self.line}"
+        return f"line {self.line} of another cell" if self.in_cell else str(self)
+
+
+@functools.lru_cache(maxsize=4096)
+def is_users(file: str) -> bool:
+    if file.startswith("<"):
+        return not file.startswith(("<frozen", "<eval_with_key", "<@"))
+    path = Path(file).resolve()
+    if path.is_relative_to(PACKAGE / "bundled"):
+        return True
+    installed = {"site-packages", "dist-packages"}.intersection(path.parts)
+    return not installed and not any(path.is_relative_to(folder) for folder in LIBRARIES)
+
+
+def frames(start: FrameType | None = None) -> Iterator[FrameType]:
+    """The call stack, innermost first."""
+    frame: FrameType | None = start or sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def user_sites(start: FrameType | None = None) -> Iterator[Site]:
+    for frame in frames(start):
+        if is_users(frame.f_code.co_filename) and frame.f_code.co_name != RELAY:
+            yield Site.of(frame)
+
+
+def user_site(start: FrameType | None = None) -> Site | None:
+    """The innermost line of the user's on the stack."""
+    return next(user_sites(start), None)
+
+
+def code_of(function: Any) -> CodeType | None:
+    """The code that calling this runs, behind partials, decorators and callable objects."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    if not inspect.isroutine(function):
+        function = function.forward if isinstance(function, torch.nn.Module) else function.__call__
+    return getattr(inspect.unwrap(function), "__code__", None)
+
+
+def definition(function: Any) -> Site | None:
+    """Where the user defined this function, if the user did."""
+    code = code_of(function)
+    if code is None or not is_users(code.co_filename):
+        return None
+    return Site(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def return_statement(site: Site) -> Site:
+    """Python reports a `return` inside a `with` block at the line of the `with`."""
+    block = _statement_at(site)
+    while isinstance(block, ast.With):
+        block = block.body[-1]
+    return site._replace(line=block.lineno) if isinstance(block, ast.Return) else site
+
+
+def drops_its_value(site: Site) -> bool:
+    """Is this line an expression whose value is neither assigned nor returned?"""
+    return isinstance(_statement_at(site), ast.Expr)
+
+
+def _statement_at(site: Site) -> ast.stmt | None:
+    statements = _statements("".join(linecache.getlines(site.file)))
+    around = [each for each in statements if each.lineno <= site.line <= (each.end_lineno or 0)]
+    return around[-1] if around else None
+
+
+@functools.lru_cache(maxsize=8)
+def _statements(source: str) -> list[ast.stmt]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
+    except (SyntaxError, ValueError):
+        return []
+
+
+def call_from(caller: FrameType, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Calls through a frame that bears the caller's file and line.
+
+    Python attributes a warning to the calling frame, which would otherwise be the tracer's.
+    """
+    code = _relay_code(caller.f_code.co_filename, caller.f_lineno or 1)
+    try:
+        return FunctionType(code, caller.f_globals)(function, args, kwargs)
+    except BaseException as error:
+        relay = error.__traceback__ and error.__traceback__.tb_next
+        error.__traceback__ = relay and relay.tb_next
+        raise
+
+
+@functools.lru_cache(maxsize=4096)
+def _relay_code(file: str, line: int) -> CodeType:
+    template = (lambda function, args, kwargs: function(*args, **kwargs)).__code__
+    return template.replace(co_filename=file, co_firstlineno=line, co_name=RELAY)

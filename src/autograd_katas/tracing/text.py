@@ -1,0 +1,103 @@
+"""The trace as text: the graph as a tree, then the findings."""
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.text import Text
+
+from autograd_katas.tracing.findings import LOOKED_FOR, Finding
+from autograd_katas.tracing.outline import Box, Line, Outline, Style, outlines, printable
+from autograd_katas.tracing.record import Record, counted
+from autograd_katas.tracing.source import Site
+
+STYLES: dict[Style, str] = {
+    "title": "bold",
+    "source": "cyan",
+    "detail": "",
+    "hook": "magenta",
+    "trouble": "bold red",
+    "faint": "dim",
+}
+
+
+def report(record: Record, findings: list[Finding], width: int = 100) -> Text:
+    rows: list[Text] = []
+    for outline in outlines(record):
+        rows += [*_outline_rows(outline), Text()]
+    rows += [_styled(line) for line in verdict(record, findings, width)]
+    return Text("\n").join(rows)
+
+
+def verdict(record: Record, findings: list[Finding], width: int) -> list[Line]:
+    """The findings, the notes, and the limits of what was looked at."""
+    lines: list[Line] = []
+
+    def add(text: str, style: Style, first: str = "", rest: str = "") -> None:
+        wrapper = textwrap.TextWrapper(
+            width, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
+        )
+        lines.extend(Line(row, style) for row in wrapper.wrap(printable(text)))
+
+    if record.error:
+        add(f"The program raised {record.error}", "detail", rest="  ")
+    add(f"{counted(len(findings), 'finding')}:" if findings else "No findings.", "title")
+    for number, (finding, trouble) in enumerate(zip(findings, record.troubles, strict=True), 1):
+        lines.append(
+            Line(printable(f"{number}. {finding.kind} at {_path(trouble.site)}"), "trouble")
+        )
+        add(trouble.site.text, "source", "     ", "     ")
+        add(finding.message, "detail", "   ", "   ")
+        if finding.kata:
+            add(f"The kata that teaches this: {finding.kata}", "faint", "   ", "   ")
+    for note in record.notes:
+        add(f"Note: {note}", "detail", rest="  ")
+    if record.unseen:
+        add(f"Not seen: {'; '.join(record.unseen)}.", "hook", rest="  ")
+    if not findings:
+        add(f"Looked for: {LOOKED_FOR}.", "faint", rest="  ")
+    return lines
+
+
+def _path(site: Site) -> str:
+    """As much of the path as an editor needs to open it from here."""
+    path = Path(site.file)
+    if site.in_cell or not path.is_absolute():
+        return str(site)
+    return (
+        f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}:{site.line}"
+    )
+
+
+def _outline_rows(outline: Outline) -> Iterator[Text]:
+    if outline.forward:
+        yield Text("Forward hooks, in firing order", "bold underline")
+        yield from map(_styled, outline.forward)
+        yield Text()
+    yield Text(outline.title, "bold underline")
+    for root in outline.roots:
+        yield from _tree_rows(root, "", "")
+
+
+def _tree_rows(box: Box, first: str, rest: str) -> Iterator[Text]:
+    """The largest branch goes straight on, as in `git log --graph`: a deep net stays narrow."""
+    *branches, trunk = sorted(box.children, key=lambda child: child.size) or [None]
+    title, *details = box.lines
+    details += [Line(f"also feeds {each.lines[0].text}", "faint") for each in box.also_feeds]
+    heading = Text.assemble((first + "● ", "dim"), _styled(title))
+    if box.kind == "trouble":
+        heading.stylize("red", len(first))
+    if details and details[0].style == "source":
+        heading.append_text(Text("  ") + _styled(details.pop(0)))
+    yield heading
+    for line in details:
+        yield Text.assemble((rest + ("│   " if trunk else "    "), "dim"), _styled(line))
+    for branch in branches:
+        if branch:
+            yield from _tree_rows(branch, rest + "├─", rest + "│ ")
+    if trunk:
+        yield from _tree_rows(trunk, rest, rest)
+
+
+def _styled(line: Line) -> Text:
+    return Text(line.text, STYLES[line.style])
