@@ -1,0 +1,105 @@
+from contextlib import suppress
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import count_hooks, expect_close, expect_tensor, require
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.branch = nn.Sequential(nn.Linear(4, 6), nn.LeakyReLU(0.2, True), nn.Linear(6, 4))
+
+    def forward(self, x):
+        out = self.branch(x)
+        out += x
+        return out
+
+
+class Interrupted(Exception):
+    pass
+
+
+def mlp(device):
+    return nn.Sequential(nn.Linear(4, 6), nn.ReLU(inplace=True), nn.Linear(6, 2)).to(device)
+
+
+def test_the_record_keeps_its_negative_values(answer, device):
+    model, x = mlp(device), torch.randn(5, 4).to(device)
+    expected = model[0](x)
+    with answer.recording(model, ["0"]) as outputs:
+        model(x)
+    expect_tensor(outputs.get("0"), expected, "The record of the first layer")
+    require(
+        (outputs["0"] < 0).any(),
+        f"The first layer returned {int((expected < 0).sum())} negative values, and the record "
+        "has none.\nWas it right when the hook ran?",
+    )
+    expect_close(outputs["0"], expected, "The record of the first layer")
+
+
+@pytest.mark.parametrize("with_grad", [True, False], ids=["training", "no_grad"])
+def test_every_layer_is_recorded_as_it_returned(answer, device, with_grad):
+    model, x = Residual().to(device), torch.randn(5, 4).to(device)
+    expected = {"branch.0": model.branch[0](x), "branch.2": model.branch(x)}
+    with answer.recording(model, list(expected)) as outputs, torch.set_grad_enabled(with_grad):
+        model(torch.randn(3, 4).to(device))
+        model(x)
+    for name, due in expected.items():
+        expect_close(
+            outputs.get(name),
+            due,
+            f"The record of {name} after the second call",
+            "This model has an in-place LeakyReLU, and ends with `out += x`.",
+        )
+
+
+def test_the_caller_cannot_change_the_record(answer, device):
+    model, x = nn.Sequential(nn.Flatten()), torch.randn(5, 2, 3).to(device)
+    expected = x.flatten(1).clone()
+    with answer.recording(model, ["0"]) as outputs:
+        model(x)
+        x.zero_()
+    expect_close(
+        outputs.get("0"),
+        expected,
+        "The record of a Flatten, after the caller reused its input buffer",
+        "Flatten returns a view of its input. Does the record have memory of its own?",
+    )
+
+
+def test_the_record_is_off_the_graph(answer, device):
+    model = mlp(device)
+    with answer.recording(model, ["2"]) as outputs:
+        result = model(torch.randn(5, 4).to(device))
+    expect_tensor(outputs.get("2"), result, "The record of the last layer")
+    require(not outputs["2"].requires_grad, "The record requires grad, so it keeps a graph alive.")
+
+
+def test_the_model_is_undisturbed(answer, device):
+    model = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.BatchNorm1d(3), nn.ReLU(inplace=True))
+    plain, x = deepcopy(model.to(device)), torch.randn(5, 4).to(device)
+    upstream, expected = torch.randn(5, 3).to(device), plain(x)
+    expected.backward(upstream)
+    with answer.recording(model, ["0", "2"]):
+        result = model(x)
+        expect_close(result, expected, "The model's result")
+        result.backward(upstream)
+    advice = "What a forward hook returns takes the place of the layer's output."
+    expect_close(model[0].weight.grad, plain[0].weight.grad, "The first layer's gradient", advice)
+    advice = "Has the layer run more than once?"
+    expect_close(model[2].running_mean, plain[2].running_mean, "BatchNorm's running mean", advice)
+    require(model[3].inplace, "The model's ReLU had inplace=True, and now it has not.")
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["normally", "by-exception"])
+def test_no_hook_outlives_the_block(answer, device, fails):
+    model = mlp(device)
+    with suppress(Interrupted), answer.recording(model, ["0", "2"]):
+        model(torch.randn(5, 4).to(device))
+        if fails:
+            raise Interrupted
+    require(count_hooks(model) == 0, f"Hooks left after the block: {count_hooks(model)}.")
