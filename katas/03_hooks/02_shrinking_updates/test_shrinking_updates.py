@@ -1,0 +1,119 @@
+from contextlib import suppress
+from copy import deepcopy
+
+import torch
+from torch import nn
+from torch.nn.functional import mse_loss
+
+from autograd_katas.checks import expect_close, require
+
+
+class Interrupted(Exception):
+    pass
+
+
+def network(device, dtype):
+    return nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 2)).to(device, dtype)
+
+
+def batch(device, dtype):
+    return torch.randn(5, 4).to(device, dtype), torch.randn(5, 2).to(device, dtype)
+
+
+def masks_for(model, *names):
+    masks = {}
+    for name in names:
+        parameter = model.get_parameter(name)
+        mask = 0.2 + 0.6 * torch.rand(parameter.shape)
+        mask.view(-1)[::3] = 0
+        masks[name] = mask.to(parameter)
+    return masks
+
+
+def gradients(model, x, y):
+    names, parameters = zip(*model.named_parameters(), strict=True)
+    return dict(zip(names, torch.autograd.grad(mse_loss(model(x), y), parameters), strict=True))
+
+
+def expect_same_training(answer, model, schedule, advice, device, dtype):
+    plain = deepcopy(model)
+    optimizer, plain_optimizer = (
+        torch.optim.SGD(each.parameters(), lr=0.3, momentum=0.5, weight_decay=0.1)
+        for each in (model, plain)
+    )
+    for step, masks in enumerate(schedule, start=1):
+        x, y = batch(device, dtype)
+        for name, gradient in gradients(plain, x, y).items():
+            plain.get_parameter(name).grad = gradient * masks.get(name, 1)
+        plain_optimizer.step()
+        answer.train_step(model, optimizer, x, y, masks)
+        for name, due in plain.named_parameters():
+            what = f"{name} after step {step}"
+            expect_close(model.get_parameter(name), due, what, advice if step > 1 else "")
+
+
+def expect_ordinary_gradients(model, when, device, dtype):
+    x, y = batch(device, dtype)
+    plain = network(device, dtype)
+    plain.load_state_dict(model.state_dict())
+    expect_close(
+        gradients(model, x, y)["0.weight"],
+        gradients(plain, x, y)["0.weight"],
+        f"The gradient of 0.weight in a plain backward {when}",
+        "Is a mask still being applied?",
+    )
+
+
+def test_every_step_is_masked_once(answer, device, dtype):
+    model = network(device, dtype)
+    schedule = [masks_for(model, "0.weight", "2.weight")] * 3
+    advice = "The first step was right. What does a step leave behind for the next?"
+    expect_same_training(answer, model, schedule, advice, device, dtype)
+
+
+def test_only_this_calls_masks_count(answer, device, dtype):
+    model = network(device, dtype)
+    schedule = [masks_for(model, "0.weight"), masks_for(model, "0.weight", "2.bias"), {}]
+    advice = "Each step of this check has different masks. Is an earlier one still in force?"
+    expect_same_training(answer, model, schedule, advice, device, dtype)
+
+
+def test_the_loss_is_returned(answer, device, dtype):
+    model, (x, y) = network(device, dtype), batch(device, dtype)
+    due, optimizer = mse_loss(model(x), y).item(), torch.optim.SGD(model.parameters(), lr=0.3)
+    got = answer.train_step(model, optimizer, x, y, masks_for(model, "0.weight"))
+    require(
+        isinstance(got, float) and abs(got - due) < 1e-5,
+        f"Expected the loss before the step as a float, {due:.5f}, got {got!r}.",
+    )
+
+
+def test_a_backward_outside_the_step_is_ordinary(answer, device, dtype):
+    model = network(device, dtype)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.3)
+    answer.train_step(model, optimizer, *batch(device, dtype), masks_for(model, "0.weight"))
+    expect_ordinary_gradients(model, "after a step", device, dtype)
+
+
+def test_a_step_that_raises_leaves_no_mask(answer, device, dtype):
+    def interrupt(grad):
+        raise Interrupted
+
+    model = network(device, dtype)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.3)
+    with suppress(Interrupted), model[2].bias.register_hook(interrupt):
+        answer.train_step(model, optimizer, *batch(device, dtype), masks_for(model, "0.weight"))
+    expect_ordinary_gradients(model, "after a step whose backward raised", device, dtype)
+
+
+def test_other_peoples_hooks_keep_working(answer, device, dtype):
+    model, calls = network(device, dtype), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.3)
+    model[0].weight.register_hook(calls.append)
+    for _ in range(3):
+        answer.train_step(model, optimizer, *batch(device, dtype), masks_for(model, "0.weight"))
+    require(
+        len(calls) == 3,
+        f"A logger's hook on 0.weight should run 3 times in 3 steps, and ran {len(calls)}.\n"
+        "Remove only the hooks that you registered.",
+    )
