@@ -1,0 +1,85 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import linear
+
+from autograd_katas.checks import expect_close, require
+
+WIDTHS = [4, 7, 5, 6, 3]
+NAMES = ["act1", "act2", "act3", "act4"]
+
+
+def stages_of(weights, x, function):
+    outputs = []
+    for stage in range(1, len(WIDTHS)):
+        x = function(linear(x, weights[f"fc{stage}.weight"], weights[f"fc{stage}.bias"]))
+        outputs.append(x)
+    return outputs
+
+
+def listen(model, name):
+    heard = []
+    model.get_submodule(name).register_forward_hook(lambda _, args, out: heard.append(out.clone()))
+    return heard
+
+
+def test_each_stage_gets_its_own_figure(answer, device):
+    model, x = answer.build_mlp(WIDTHS, nn.ReLU()).to(device), torch.randn(9, 4).to(device)
+    stages = stages_of(model.state_dict(), x, torch.relu)
+    due = torch.tensor([(output == 0).float().mean().item() for output in stages])
+    fractions = answer.zero_fractions(model, NAMES, x)
+    require(set(fractions) == set(NAMES), f"Expected figures for {NAMES}, got {list(fractions)}.")
+    got = [float(fractions[name]) for name in NAMES]
+    require(
+        len(set(got)) > 1,
+        f"Every stage reports the same fraction of zeros, {got[0]:.3f}. They should be "
+        f"{', '.join(f'{share:.3f}' for share in due)}.\nWhen does each hook run?",
+    )
+    expect_close(torch.tensor(got), due, "The fractions of zeros")
+
+
+@pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
+def test_anyones_hook_sees_one_stage(answer, device, activation):
+    model, x = answer.build_mlp(WIDTHS, activation()).to(device), torch.randn(9, 4).to(device)
+    heard = {name: listen(model, name) for name in NAMES}
+    model(x)
+    for name, due in zip(NAMES, stages_of(model.state_dict(), x, activation()), strict=True):
+        require(
+            len(heard[name]) == 1,
+            f"In one forward pass, a hook on {name} ran {len(heard[name])} times, not once.\n"
+            "A hook runs whenever the module that holds it is called.",
+        )
+        expect_close(heard[name][0], due, f"What a hook on {name} saw")
+
+
+def test_a_hook_does_not_hear_another_network(answer, device):
+    activation = nn.ReLU()
+    hooked, other = (answer.build_mlp(WIDTHS, activation).to(device) for _ in range(2))
+    heard = {name: listen(hooked, name) for name in NAMES}
+    other(torch.randn(9, 4).to(device))
+    for name in NAMES:
+        require(
+            not heard[name],
+            f"A hook on one network's {name} ran during another network's forward pass.\n"
+            "Both were built from the same `activation` argument.",
+        )
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [(nn.LeakyReLU, (0.3,)), (nn.Hardtanh, (-0.2, 0.1))],
+    ids=["leaky", "hard"],
+)
+def test_an_old_checkpoint_computes_the_same(answer, device, kind, settings):
+    checkpoint = {}
+    for stage in range(1, len(WIDTHS)):
+        layer = nn.Linear(WIDTHS[stage - 1], WIDTHS[stage]).to(device)
+        checkpoint |= layer.state_dict(prefix=f"fc{stage}.")
+    model, x = answer.build_mlp(WIDTHS, kind(*settings)).to(device), torch.randn(9, 4).to(device)
+    model.load_state_dict(checkpoint)
+    expect_close(
+        model(x),
+        stages_of(checkpoint, x, kind(*settings))[-1],
+        f"The output of a network built with {kind(*settings)}",
+        "Does every stage use this activation, with these settings?",
+    )
