@@ -1,0 +1,103 @@
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import count_hooks, expect_close, require
+
+
+class Echo(nn.Module):
+    """Returns what its forward was given, by name."""
+
+    def forward(self, hidden, context=None, positions=None, *, bias=None, **extras):
+        return {"hidden": hidden, "context": context, "positions": positions, "bias": bias} | extras
+
+
+def wild(device):
+    return (4 * torch.randn(3, 5)).to(device)
+
+
+@pytest.mark.parametrize(
+    ("by_position", "by_keyword"),
+    [
+        (["hidden"], ["context"]),
+        (["hidden", "context"], []),
+        ([], ["context", "hidden"]),
+        (["hidden"], ["bias", "memory"]),
+    ],
+    ids=["mixed", "positional", "keywords", "keyword-only"],
+)
+def test_every_float_input_is_clipped(answer, device, by_position, by_keyword):
+    layer = Echo()
+    answer.clip_inputs(layer, 1.5)
+    for _ in range(2):
+        sent = {name: wild(device) for name in by_position + by_keyword}
+        copies = {name: value.clone() for name, value in sent.items()}
+        got = layer(*[copies.pop(name) for name in by_position], **copies)
+        for name, value in sent.items():
+            how = "position" if name in by_position else "keyword"
+            arrived = got.get(name)
+            untouched = isinstance(arrived, torch.Tensor) and torch.equal(arrived, value)
+            expect_close(
+                arrived,
+                value.clamp(-1.5, 1.5),
+                f"`{name}`, passed by {how}, with a limit of 1.5",
+                "It arrived untouched. Does the hook see it?" if untouched else "",
+            )
+
+
+def test_forward_itself_gets_the_clipped_inputs(answer, device):
+    layer, first, second = nn.Bilinear(5, 5, 2).to(device), wild(device), wild(device)
+    expected = layer(first.clamp(-2.5, 2.5), second.clamp(-2.5, 2.5))
+    answer.clip_inputs(layer, 2.5)
+    expect_close(
+        layer(first, input2=second),
+        expected,
+        "The output of a Bilinear layer",
+        "The limit is on what goes in. What comes out may well exceed it.",
+    )
+
+
+@pytest.mark.parametrize("how", ["position", "keyword"])
+def test_other_arguments_arrive_as_they_were(answer, device, how):
+    layer, positions = Echo(), torch.tensor([0, 7, 90], device=device)
+    others = {"bias": 12.5, "mode": "causal", "cache": None}
+    answer.clip_inputs(layer, 2.0)
+    if how == "position":
+        got = layer(wild(device), None, positions.clone(), **others)
+    else:
+        got = layer(wild(device), positions=positions.clone(), **others)
+    expect_close(got["positions"], positions, f"The integer tensor passed by {how}")
+    for name, due in (others | {"context": None}).items():
+        came = got.get(name, "nothing")
+        require(type(came) is type(due) and came == due, f"`{name}`: sent {due!r}, got {came!r}.")
+
+
+def test_gradients_flow_through_the_clamp(answer, device):
+    layer, upstream = Echo(), wild(device)
+    sent = {name: wild(device).requires_grad_() for name in ("hidden", "context")}
+    answer.clip_inputs(layer, 3.0)
+    got = layer(sent["hidden"] * 1, context=sent["context"] * 1)
+    for name, leaf in sent.items():
+        require(got[name].requires_grad, f"`{name}` reaches forward cut off from the graph.")
+        got[name].backward(upstream)
+        advice = "A clamp passes the gradient inside the limit, and none outside it."
+        expect_close(leaf.grad, upstream * (leaf.abs() < 3), f"The gradient of `{name}`", advice)
+
+
+def test_the_callers_tensors_are_unchanged(answer, device):
+    layer, hidden, context = Echo(), wild(device), wild(device)
+    before = torch.stack([hidden, context])
+    answer.clip_inputs(layer, 0.5)
+    layer(hidden, context=context)
+    advice = "The caller may use them again, so clamp out of place."
+    expect_close(torch.stack([hidden, context]), before, "The caller's two tensors", advice)
+
+
+def test_the_handle_ends_the_clipping(answer, device):
+    layer, x = Echo(), wild(device)
+    handle = answer.clip_inputs(layer, 0.5)
+    require(hasattr(handle, "remove"), f"Expected a handle with remove(), got {handle!r}.")
+    handle.remove()
+    for name in ("hidden", "context"):
+        expect_close(layer(x, context=x)[name], x, f"`{name}` after handle.remove()")
+    require(count_hooks(layer) == 0, "A hook is still on the module after handle.remove().")
