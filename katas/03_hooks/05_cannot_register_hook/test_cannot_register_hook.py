@@ -1,0 +1,98 @@
+from contextlib import suppress
+
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import count_hooks, expect_close, require
+
+
+class Interrupted(Exception):
+    pass
+
+
+def case(device, dtype):
+    """A model, a batch, its classes, and the maps of layer 1 from plain autograd."""
+    layers = [nn.Conv2d(2, 5, 3), nn.Tanh(), nn.Flatten(), nn.Linear(60, 6), nn.Tanh()]
+    model = nn.Sequential(*layers, nn.Linear(6, 3)).to(device, dtype).eval()
+    images = torch.randn(4, 2, 5, 6).to(device, dtype)
+    classes = torch.tensor([2, 0, 1, 2], device=device)
+    maps = model[:2](images)
+    scores = model[2:](maps)
+    (grad,) = torch.autograd.grad(sum(scores[i, c] for i, c in enumerate(classes)), maps)
+    heat = torch.einsum("nc,nchw->nhw", grad.mean(dim=(2, 3)), maps).clamp(min=0)
+    return model, images, classes, heat.detach()
+
+
+def test_it_works_under_no_grad(answer, device, dtype):
+    model, images, classes, expected = case(device, dtype)
+    with torch.no_grad():
+        heat = answer.grad_cam(model, model[1], images, classes)
+    advice = "Is there a graph all the way from the layer's output to the score?"
+    expect_close(heat, expected, "The maps under no_grad", advice)
+
+
+def test_it_still_works_in_grad_mode(answer, device, dtype):
+    model, images, classes, expected = case(device, dtype)
+    heat = answer.grad_cam(model, model[1], images, classes)
+    expect_close(heat, expected, "The maps in grad mode")
+    require(not heat.requires_grad, "The maps require grad, so they keep the graph alive.")
+
+
+@pytest.mark.parametrize("with_grad", [True, False], ids=["grad-mode", "no_grad"])
+@pytest.mark.parametrize("part", ["backbone", "everything"])
+def test_it_works_on_a_frozen_model(answer, device, dtype, part, with_grad):
+    model, images, classes, expected = case(device, dtype)
+    (model[0] if part == "backbone" else model).requires_grad_(False)
+    with torch.set_grad_enabled(with_grad):
+        heat = answer.grad_cam(model, model[1], images, classes)
+    advice = "Freezing the weights does not change the gradient of the feature maps."
+    expect_close(heat, expected, f"The maps with {part} frozen", advice)
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["returns", "raises"])
+@pytest.mark.parametrize("with_grad", [False, True], ids=["no_grad", "grad-mode"])
+def test_the_callers_grad_mode_is_kept(answer, device, dtype, with_grad, fails):
+    def interrupt(module, args):
+        raise Interrupted
+
+    model, images, classes, _ = case(device, dtype)
+    if fails:
+        model[5].register_forward_pre_hook(interrupt)
+    with torch.set_grad_enabled(with_grad):
+        with suppress(Interrupted):
+            answer.grad_cam(model, model[1], images, classes)
+        after = torch.is_grad_enabled()
+    require(
+        after == with_grad,
+        f"torch.is_grad_enabled() was {with_grad} before the call, and {after} after it"
+        f"{' raised' if fails else ''}.\nA `with` block puts the mode back, whatever happens.",
+    )
+
+
+def test_the_model_is_left_as_it_was(answer, device, dtype):
+    model, images, classes, _ = case(device, dtype)
+    model[0].requires_grad_(False)
+    model[5].bias.grad = torch.ones_like(model[5].bias)
+    with torch.no_grad():
+        answer.grad_cam(model, model[1], images, classes)
+    require(count_hooks(model) == 0, "A hook is still on the model after the call.")
+    for name, parameter in model.named_parameters():
+        due = not name.startswith("0.")
+        require(parameter.requires_grad == due, f"{name}.requires_grad was {due}, and has changed.")
+        if name == "5.bias":
+            expect_close(parameter.grad, torch.ones_like(parameter), "The .grad that 5.bias had")
+        else:
+            require(
+                parameter.grad is None, f"{name} had no .grad before the call, and has one now."
+            )
+
+
+def test_the_images_do_not_start_to_require_grad(answer, device, dtype):
+    model, images, classes, _ = case(device, dtype)
+    model.requires_grad_(False)
+    answer.grad_cam(model, model[1], images, classes)
+    require(
+        not images.requires_grad,
+        "The caller's images now require grad.\n`requires_grad_()` changes the tensor itself.",
+    )
