@@ -1,0 +1,115 @@
+from contextlib import suppress
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import count_hooks, expect_close, require
+
+
+class Residual(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.branch = dense(width, width)
+
+    def forward(self, x):
+        return x + self.branch(x)
+
+
+class Interrupted(Exception):
+    pass
+
+
+def dense(fan_in, fan_out):
+    return nn.Sequential(nn.Linear(fan_in, fan_out), nn.Tanh())
+
+
+def case(device, *blocks):
+    """A model from 4 features to 3, a batch, and a loss."""
+    targets = torch.randn(5, 3).to(device)
+    model, x = nn.Sequential(*blocks).to(device), torch.randn(5, 4).to(device)
+    return model, x, lambda y: (y - targets).square().sum()
+
+
+def gradient(function, at):
+    at = at.detach().requires_grad_()
+    return torch.autograd.grad(function(at), at)[0]
+
+
+def entering(model, index, x, loss_of):
+    return gradient(lambda hidden: loss_of(model[index:](hidden)), model[:index](x))
+
+
+def test_each_block_reports_the_gradient_of_its_input(answer, device):
+    model, x, loss_of = case(device, dense(4, 3), dense(3, 3), dense(3, 3))
+    expected = {index: entering(model, index, x, loss_of) for index in (1, 2)}
+    flat = nn.Sequential(*[layer for block in model for layer in block])
+    inner = {index: entering(flat, 2 * index + 1, x, loss_of) for index in expected}
+    report = answer.backward_with_report(model, ["1", "2"], x, loss_of)
+    for index, due in expected.items():
+        got, advice = report.get(str(index)), ""
+        comparable = isinstance(got, torch.Tensor) and got.shape == due.shape
+        if comparable and torch.allclose(got.to(due), inner[index], atol=1e-5):
+            advice = "This is the gradient just before the block's last operation, the Tanh."
+        expect_close(got, due, f"The report for block {index}", advice)
+
+
+@pytest.mark.parametrize("kind", ["linear", "widening", "residual"])
+def test_any_kind_of_block_will_do(answer, device, kind):
+    width, block = {
+        "linear": (6, nn.Linear(6, 7)),
+        "widening": (2, nn.Sequential(nn.Tanh(), nn.Linear(2, 7))),
+        "residual": (7, Residual(7)),
+    }[kind]
+    model, x, loss_of = case(device, dense(4, width), block, dense(7, 3))
+    expected = entering(model, 1, x, loss_of)
+    report = answer.backward_with_report(model, ["1"], x, loss_of)
+    expect_close(report.get("1"), expected, f"The report for a {kind} block")
+
+
+def test_only_what_comes_through_the_block_counts(answer, device):
+    model, x, loss_of = case(device, dense(4, 6), Residual(6), dense(6, 3))
+    skip = model[0](x).detach()
+    expected = gradient(lambda hidden: loss_of(model[2](skip + model[1].branch(hidden))), skip)
+    report = answer.backward_with_report(model, ["1.branch"], x, loss_of)
+    expect_close(
+        report.get("1.branch"),
+        expected,
+        "The report for the branch in `x + branch(x)`",
+        "The gradient of `x` itself also holds what came along the skip connection.",
+    )
+
+
+def test_the_first_block_is_reported_too(answer, device):
+    model, x, loss_of = case(device, dense(4, 4), dense(4, 3))
+    expected = entering(model, 0, x, loss_of)
+    report = answer.backward_with_report(model, ["0", "1"], x, loss_of)
+    advice = "This block's input is plain data. When does autograd compute a tensor's gradient?"
+    expect_close(report.get("0"), expected, "The report for the first block", advice)
+
+
+def test_the_callers_data_does_not_start_to_require_grad(answer, device):
+    model, x, loss_of = case(device, dense(4, 6), dense(6, 3))
+    answer.backward_with_report(model, ["0"], x, loss_of)
+    require(not x.requires_grad, "The caller's x now requires grad. Set that on a tensor of yours.")
+
+
+def test_the_parameters_get_their_ordinary_gradients(answer, device):
+    model, x, loss_of = case(device, dense(4, 6), Residual(6), dense(6, 3))
+    plain = deepcopy(model)
+    loss_of(plain(x)).backward()
+    answer.backward_with_report(model, ["0", "1", "2"], x, loss_of)
+    for name, due in plain.named_parameters():
+        expect_close(model.get_parameter(name).grad, due.grad, f"The gradient of {name}")
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["returns", "raises"])
+def test_no_hook_outlives_the_call(answer, device, fails):
+    def interrupt(output):
+        raise Interrupted
+
+    model, x, loss_of = case(device, dense(4, 6), dense(6, 3))
+    with suppress(Interrupted):
+        answer.backward_with_report(model, ["0", "1"], x, interrupt if fails else loss_of)
+    require(count_hooks(model) == 0, f"Hooks left on the model: {count_hooks(model)}.")
