@@ -1,0 +1,106 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import count_hooks, expect_close, require
+
+
+class Model(nn.Module):
+    """`body.1` is the layer to watch, and `after` is what happens to its output."""
+
+    def __init__(self, layer, after):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(3, 4, bias=False), layer)
+        self.after = after
+
+    def forward(self, x):
+        return self.after(self.body(x)).sin()
+
+
+def relu_model(device):
+    return Model(nn.Linear(4, 6), nn.ReLU(inplace=True)).to(device)
+
+
+def expect_logged(answer, model, shape, device, advice=""):
+    plain, log = deepcopy(model), []
+    answer.log_output_gradient(model, "body.1", log)
+    for count in (1, 2):
+        x = torch.randn(shape).to(device)
+        output = plain.body(x).detach().requires_grad_()
+        result = plain.after(output.clone()).sin()
+        upstream = torch.randn(result.shape).to(device)
+        result.backward(upstream)
+        model(x).backward(upstream)
+        require(
+            len(log) == count,
+            f"Expected {count} in the log after backward {count}, found {len(log)}.\n{advice}",
+        )
+        expect_close(
+            log[-1],
+            output.grad,
+            f"The gradient logged in backward {count}",
+            "It is due for the layer's own output, before anything that was done to it later.",
+        )
+
+
+def test_an_in_place_relu_may_follow(answer, device):
+    expect_logged(answer, relu_model(device), (5, 3), device)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [lambda y: y.add_(y.tanh()), lambda y: (y[:, :2].mul_(3), y)[1], lambda y: y * y.cos()],
+    ids=["residual-add", "slice", "not-in-place"],
+)
+def test_anything_else_may_follow(answer, device, after):
+    expect_logged(answer, Model(nn.Linear(4, 6), after).to(device), (5, 3), device)
+
+
+@pytest.mark.parametrize("layer", [lambda: nn.Linear(4, 6), nn.Flatten], ids=["linear", "flatten"])
+def test_layers_on_sequences_are_logged(answer, device, layer):
+    model = Model(layer(), nn.ReLU(inplace=True)).to(device)
+    advice = "This layer returns a view. What does an in-place change do to a view's grad_fn?"
+    expect_logged(answer, model, (5, 2, 3), device, advice)
+
+
+def test_the_layer_itself_may_work_in_place(answer, device):
+    model = Model(nn.LeakyReLU(0.2, inplace=True), torch.tanh).to(device)
+    expect_logged(answer, model, (5, 3), device)
+
+
+def test_the_model_is_undisturbed(answer, device):
+    model, x, upstream = relu_model(device), torch.randn(5, 3), torch.randn(5, 6).to(device)
+    plain = deepcopy(model)
+    expected = plain(x.to(device))
+    expected.backward(upstream)
+    answer.log_output_gradient(model, "body.1", [])
+    result = model(x.to(device))
+    expect_close(result, expected, "The model's result")
+    result.backward(upstream)
+    for name, due in plain.named_parameters():
+        advice = "Is the tensor that the model goes on with still attached to the layer?"
+        expect_close(model.get_parameter(name).grad, due.grad, f"The gradient of {name}", advice)
+    require(model.after.inplace, "The model's ReLU had inplace=True, and now it has not.")
+
+
+def test_the_model_still_runs_under_no_grad(answer, device):
+    model, x, log = relu_model(device), torch.randn(5, 3).to(device), []
+    expected = model(x)
+    answer.log_output_gradient(model, "body.1", log)
+    with torch.no_grad():
+        expect_close(model(x), expected, "The model's result under no_grad")
+    require(not log, "A forward pass with no backward added to the log.")
+
+
+def test_the_handle_ends_the_logging(answer, device):
+    model, x, log = relu_model(device), torch.randn(5, 3).to(device), []
+    handle = answer.log_output_gradient(model, "body.1", log)
+    require(hasattr(handle, "remove"), f"Expected a handle with remove(), got {handle!r}.")
+    model(x).sum().backward()
+    handle.remove()
+    log.clear()
+    model(x).sum().backward()
+    require(not log, "A pass after handle.remove() still added to the log.")
+    require(count_hooks(model) == 0, "A hook is still on the model after handle.remove().")
