@@ -1,0 +1,69 @@
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import expect_close, expect_tensor, require
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def problem(device, dtype, channels=3):
+    model = nn.Sequential(nn.Flatten(), nn.Linear(channels * 20, 6), nn.Tanh()).to(device, dtype)
+    images = torch.rand(5, channels, 4, 5).to(device, dtype)
+    return model, images, torch.tensor([4, 0, 5, 4, 2], device=device)
+
+
+@torch.no_grad()
+def by_hand(model, images, labels, mean, std):
+    """The chain rule, written out: the gradient of the raw pixels, and of the normalised ones."""
+    mean, std = (images.new_tensor(values)[:, None, None] for values in (mean, std))
+    scores = model((images - mean) / std)[torch.arange(len(labels), device=labels.device), labels]
+    inner = ((1 - scores**2)[:, None] * model[1].weight[labels]).view_as(images)
+    return inner / std, inner
+
+
+def test_a_gradient_comes_back(answer, device, dtype):
+    model, images, labels = problem(device, dtype)
+    expect_tensor(
+        answer.pixel_gradients(model, images, labels),
+        images,
+        "The result of pixel_gradients",
+        "Backward computes a gradient for every tensor on its way, and keeps only some of them.",
+    )
+
+
+@pytest.mark.parametrize("frozen", [True, False], ids=["frozen", "trainable"])
+def test_it_is_the_gradient_of_the_raw_pixels(answer, device, dtype, frozen):
+    model, images, labels = problem(device, dtype)
+    model.requires_grad_(not frozen)
+    expected, inner = by_hand(model, images, labels, *IMAGENET)
+    got = answer.pixel_gradients(model, images, labels)
+    expect_tensor(got, images, "The result of pixel_gradients")
+    advice = "The model should see (images - mean) / std, and each image's labelled score counts."
+    if torch.allclose(got, inner, atol=1e-5):
+        advice = "This is the gradient of the normalised image, which is not the caller's image."
+    expect_close(got, expected, "The gradient of the raw pixels", advice)
+
+
+def test_mean_and_std_are_honoured(answer, device, dtype):
+    model, images, labels = problem(device, dtype, channels=2)
+    mean, std = (0.1, 0.7), (0.5, 3.0)
+    expected, _ = by_hand(model, images, labels, mean, std)
+    expect_close(
+        answer.pixel_gradients(model, images, labels, mean=mean, std=std),
+        expected,
+        f"The gradient for two channels with mean={mean} and std={std}",
+        "Each channel's own std enters its gradient, by the chain rule.",
+    )
+
+
+def test_the_images_stay_as_they_were(answer, device, dtype):
+    model, images, labels = problem(device, dtype)
+    before = images.clone()
+    answer.pixel_gradients(model, images, labels)
+    expect_close(images, before, "The images after the call", "detach() shares their memory.")
+    require(
+        not images.requires_grad and images.grad is None,
+        "The caller's images should neither require grad nor have a .grad after the call.\n"
+        "Gradients add up in a leaf's .grad, so it should be a leaf that each call makes anew.",
+    )
