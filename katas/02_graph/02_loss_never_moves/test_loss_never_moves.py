@@ -1,0 +1,96 @@
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import expect_close, require
+
+COUNTS, CLICKS = (4, 2, 7, 3, 5), (3, 0, 5, 1, 1)
+
+
+def searches(device, dtype):
+    scorer = nn.Linear(6, 1, bias=False).to(device, dtype)
+    return scorer, [torch.randn(count, 6).to(device, dtype) for count in COUNTS]
+
+
+@torch.no_grad()
+def by_hand(scorer, results, temperature):
+    """The loss, and its derivative with respect to the scorer's outputs for each search."""
+    loss, slopes = 0, []
+    for features, clicked in zip(results, CLICKS, strict=False):
+        odds = (scorer(features) / temperature).exp()
+        chances = odds / odds.sum()
+        loss -= chances[clicked, 0].log() / len(results)
+        chances[clicked] -= 1
+        slopes.append(chances / temperature / len(results))
+    return loss, slopes
+
+
+def backward(loss, factor):
+    require(
+        isinstance(loss, torch.Tensor) and loss.requires_grad,
+        f"Expected a loss that requires grad, got {loss!r}.\n"
+        "A tensor that autograd can trace back to a parameter requires grad without being told.",
+    )
+    (factor * loss).backward()
+
+
+def test_backward_gives_the_scorer_its_gradient(answer, device, dtype):
+    scorer, results = searches(device, dtype)
+    _, slopes = by_hand(scorer, results, 0.7)
+    backward(answer.ranking_loss(scorer, results, CLICKS, temperature=0.7), -2.5)
+    require(
+        scorer.weight.grad is not None,
+        "Backward ran, and the scorer's weight.grad is still None.\n"
+        "An optimiser skips such a parameter. Does the loss's graph lead back to the scorer?",
+    )
+    expect_close(
+        scorer.weight.grad,
+        -2.5 * torch.cat(slopes).T @ torch.cat(results),
+        "The gradient of the scorer's weight, from (-2.5 * loss).backward()",
+        "Every search should have an equal share in it, through the loss that is returned.",
+    )
+
+
+@pytest.mark.parametrize(("count", "temperature"), [(5, 1.0), (3, 2.5), (1, 0.5)])
+def test_the_loss_is_the_mean_over_the_searches(answer, device, dtype, count, temperature):
+    scorer, results = searches(device, dtype)
+    expected, _ = by_hand(scorer, results[:count], temperature)
+    expect_close(
+        answer.ranking_loss(scorer, results[:count], CLICKS[:count], temperature),
+        expected,
+        f"The loss of a batch of {count} at temperature {temperature}",
+        "Each search counts once, however many results it has.",
+    )
+
+
+def test_features_that_require_grad_get_theirs(answer, device, dtype):
+    scorer, results = searches(device, dtype)
+    _, slopes = by_hand(scorer, results, 1.0)
+    backward(answer.ranking_loss(scorer, [r.requires_grad_() for r in results], CLICKS), 3.0)
+    for index, (features, slope) in enumerate(zip(results, slopes, strict=True)):
+        expect_close(
+            features.grad,
+            3.0 * slope @ scorer.weight,
+            f"The gradient of results[{index}]",
+            "An encoder that made these features could not learn without it.",
+        )
+
+
+def test_computing_the_loss_fills_no_gradient(answer, device, dtype):
+    scorer, results = searches(device, dtype)
+    answer.ranking_loss(scorer, results, CLICKS)
+    require(
+        scorer.weight.grad is None,
+        "The scorer has a gradient, and the caller has not called backward yet.\n"
+        "The training loop's zero_grad() comes next, and would wipe it.",
+    )
+
+
+def test_with_nothing_to_train_the_loss_does_not_require_grad(answer, device, dtype):
+    scorer, results = searches(device, dtype)
+    loss = answer.ranking_loss(scorer.requires_grad_(False), results, CLICKS)
+    require(
+        not getattr(loss, "requires_grad", False),
+        "The scorer is frozen and the features are constants, yet the loss requires grad.\n"
+        "Forcing the flag silences the error that says that backward has nothing to reach.",
+    )
