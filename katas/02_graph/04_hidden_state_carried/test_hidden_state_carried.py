@@ -1,0 +1,88 @@
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+
+from autograd_katas.checks import expect_close, require
+
+# Eleven readings make ten predictions: windows of 4, 4 and 2.
+STEPS, WINDOW = 10, 4
+
+
+class Forecaster(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(2, 5, num_layers=2), nn.Linear(5, 2)
+
+    def errors(self, readings, start=0, stop=STEPS, state=None):
+        outputs, state = self.lstm(readings[start:stop], state)
+        return (self.head(outputs) - readings[start + 1 : stop + 1]) ** 2, state
+
+
+def problem(device, dtype):
+    """A model for the answer, its twin for the check, and a recording."""
+    model = Forecaster()
+    twin = deepcopy(model)
+    readings = torch.randn(STEPS + 1, 3, 2)
+    return model.to(device, dtype), twin.to(device, dtype), readings.to(device, dtype)
+
+
+def train(answer, model, optimizer, readings, window=WINDOW):
+    return answer.train_on_recording(model.lstm, model.head, optimizer, readings, window=window)
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])
+
+
+def test_every_window_gets_a_step_and_a_loss(answer, device, dtype):
+    model, _, readings = problem(device, dtype)
+    optimizer, steps = torch.optim.SGD(model.parameters(), lr=0.1), []
+    optimizer.register_step_post_hook(lambda *_: steps.append(None))
+    losses = train(answer, model, optimizer, readings)
+    about = f"{STEPS} predictions in windows of {WINDOW}"
+    require(len(steps) == 3, f"Expected 3 optimiser steps for {about}, got {len(steps)}.")
+    require(
+        isinstance(losses, list) and [type(loss) for loss in losses] == [float] * 3,
+        f"Expected a list of 3 floats for {about}, got {losses!r}.",
+    )
+
+
+@pytest.mark.parametrize("window", [WINDOW, 3])
+def test_the_state_runs_through_one_recording_and_no_further(answer, device, dtype, window):
+    model, twin, readings = problem(device, dtype)
+    # With no learning, the windows must add up to one pass over the whole recording.
+    errors, _ = twin.errors(readings)
+    expected = torch.stack([part.mean() for part in errors.split(window)])
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.0)
+    for call, advice in (
+        ("first", "Each window should start from the h and the c that the one before ended in."),
+        ("second", "Each call should start from a state of zeros."),
+    ):
+        losses = train(answer, model, optimizer, readings, window)
+        expect_close(readings.new_tensor(losses), expected, f"The {call} call's losses", advice)
+
+
+def test_each_step_follows_the_gradient_of_its_own_window(answer, device, dtype):
+    model, twin, readings = problem(device, dtype)
+    optimizer, reached = torch.optim.SGD(model.parameters(), lr=0.5), []
+    optimizer.register_step_post_hook(lambda *_: reached.append(flat(model.parameters())))
+    train(answer, model, optimizer, readings)
+    require(len(reached) == 3, f"Expected a step for each of 3 windows, got {len(reached)}.")
+
+    weights, state = list(twin.parameters()), None
+    for number, start in enumerate(range(0, STEPS, WINDOW), start=1):
+        span = start, min(start + WINDOW, STEPS)
+        gradients = torch.autograd.grad(twin.errors(readings, *span, state)[0].mean(), weights)
+        with torch.no_grad():
+            _, state = twin.errors(readings, *span, state)
+            for weight, gradient in zip(weights, gradients, strict=True):
+                weight -= 0.5 * gradient
+        expect_close(
+            reached[number - 1],
+            flat(weights),
+            f"The weights after step {number}",
+            "The gradient should run through all of this window, into the LSTM and the head, "
+            "with the state it started from as a constant and nothing from earlier windows.",
+        )
