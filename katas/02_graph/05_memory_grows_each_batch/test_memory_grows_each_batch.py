@@ -1,0 +1,120 @@
+import weakref
+from copy import deepcopy
+
+import torch
+from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from autograd_katas.checks import expect_close, require
+
+SIZES = (4, 3, 5, 4, 3, 6, 4, 1)
+# Local variables may still hold the latest batch, and the one before it.
+ALLOWED = 2
+
+
+class Marker:
+    """Put on a node of a graph, it lives exactly as long as that node."""
+
+
+def denoiser(device, dtype):
+    return nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 5)).to(device, dtype)
+
+
+def batch(size, device, dtype):
+    clean = torch.rand(size, 1, 2, 5)
+    return (clean + 0.3 * torch.randn_like(clean)).to(device, dtype), clean.to(device, dtype)
+
+
+def train(answer, model, batches):
+    return answer.train_epoch(model, torch.optim.SGD(model.parameters(), lr=0.3), batches)
+
+
+def by_hand(model, batches):
+    """Train `model` by plain gradient descent, and return the error it made on every pixel."""
+    weights, errors = list(model.parameters()), []
+    for noisy, clean in batches:
+        errors.append(model(noisy) - clean)
+        gradients = torch.autograd.grad(errors[-1].abs().mean(), weights)
+        with torch.no_grad():
+            for weight, gradient in zip(weights, gradients, strict=True):
+                weight -= 0.3 * gradient
+    return torch.cat(errors).detach()
+
+
+def test_finished_batches_are_freed(answer, device, dtype):
+    model, storages, alive = denoiser(device, dtype), [], [0]
+
+    def watch(*tensors):
+        storages[-1] += [StorageWeakRef(tensor.untyped_storage()) for tensor in tensors]
+        return tensors
+
+    def stream():
+        for size in SIZES:
+            storages.append([])
+            yield watch(*batch(size, device, dtype))
+            alive.append(sum(not all(ref.expired() for ref in refs) for refs in storages))
+
+    model.register_forward_hook(lambda module, args, output: watch(output)[0])
+    train(answer, model, stream())
+    require(
+        max(alive) <= ALLOWED,
+        f"Images of {max(alive)} of the {len(SIZES)} batches were in memory at once; expected "
+        f"those of {ALLOWED} at most.\n"
+        "Something that outlives a batch holds its images, or holds a graph that saved them.",
+    )
+
+
+def test_finished_graphs_are_freed(answer, device, dtype):
+    model, markers, alive = denoiser(device, dtype), [], [0]
+
+    def mark(module, args, output):
+        if output.grad_fn is not None:
+            output.grad_fn.metadata["marker"] = marker = Marker()
+            markers[-1].append(weakref.ref(marker))
+
+    def stream():
+        for size in SIZES:
+            markers.append([])
+            yield batch(size, device, dtype)
+            alive.append(sum(any(ref() is not None for ref in refs) for refs in markers))
+
+    model.register_forward_hook(mark)
+    train(answer, model, stream())
+    require(
+        max(alive) <= ALLOWED,
+        f"The graphs of {max(alive)} of the {len(SIZES)} batches were in memory at once; "
+        f"expected {ALLOWED} at most.\n"
+        "Backward frees a graph's saved tensors. Its nodes live while any result points to them.",
+    )
+
+
+def test_each_batch_trains_the_model(answer, device, dtype):
+    model, batches = denoiser(device, dtype), [batch(size, device, dtype) for size in SIZES]
+    twin = deepcopy(model)
+    by_hand(twin, batches)
+    train(answer, model, iter(batches))
+    for (name, got), expected in zip(model.named_parameters(), twin.parameters(), strict=True):
+        expect_close(
+            got,
+            expected,
+            f"The parameter {name} after the epoch",
+            "Each batch should give one step, on the gradient of its L1 loss alone.",
+        )
+
+
+def test_both_errors_are_averaged_over_the_images(answer, device, dtype):
+    model, batches = denoiser(device, dtype), [batch(size, device, dtype) for size in SIZES]
+    errors = by_hand(deepcopy(model), batches)
+    report = train(answer, model, iter(batches))
+    for name, expected in (("l1", errors.abs().mean()), ("mse", errors.square().mean())):
+        require(
+            isinstance(report, dict) and isinstance(report.get(name), float),
+            f"Expected a dict with a float under {name!r}, got {report!r}.",
+        )
+        expect_close(
+            errors.new_tensor(report[name]),
+            expected,
+            f"The reported {name}",
+            "Batches differ in size, and each is measured on its output from before its step.",
+            tolerance=1e-4,
+        )
