@@ -1,0 +1,108 @@
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from autograd_katas.checks import expect_close, require
+
+
+def problem(device, dtype):
+    model = nn.Sequential(nn.Linear(5, 7), nn.Tanh(), nn.Linear(7, 3)).to(device, dtype)
+    return model, torch.randn(11, 5).to(device, dtype), torch.randint(3, (11,)).to(device)
+
+
+@torch.no_grad()
+def attack_by_hand(model, x, labels, epsilon, steps):
+    """The chain rule, written out, so that no `.grad` is involved."""
+    first, _, last = model
+    for _ in range(steps):
+        hidden = first(x).tanh()
+        slope = last(hidden).softmax(dim=1) - nn.functional.one_hot(labels, 3)
+        x = x + epsilon / steps * (((slope @ last.weight) * (1 - hidden**2)) @ first.weight).sign()
+    return x
+
+
+def gradients_due(model, x, labels, epsilon, steps):
+    loss = cross_entropy(model(attack_by_hand(model, x, labels, epsilon, steps)), labels)
+    names, weights = zip(*model.named_parameters(), strict=True)
+    return dict(zip(names, torch.autograd.grad(loss, weights), strict=True))
+
+
+def give_gradients(model):
+    """Fill every `.grad`, as an earlier loss would have, and return copies."""
+    for weight in model.parameters():
+        weight.grad = torch.randn(weight.shape).to(weight)
+    return {name: weight.grad.clone() for name, weight in model.named_parameters()}
+
+
+@pytest.mark.parametrize(("epsilon", "steps", "piece"), [(0.0, 3, 4), (0.6, 2, 3), (0.2, 1, 11)])
+def test_the_gradient_is_that_of_the_adversarial_loss(answer, device, dtype, epsilon, steps, piece):
+    model, x, labels = problem(device, dtype)
+    expected = gradients_due(model, x, labels, epsilon, steps)
+    answer.accumulate_gradients(model, x, labels, epsilon, steps=steps, piece=piece)
+    for name, weight in model.named_parameters():
+        advice = "Every piece should add the gradient of its share of the loss, and nothing else."
+        if weight.grad is not None:
+            ratio = (weight.grad.norm() / expected[name].norm()).item()
+            advice = f"Its norm is {ratio:.2f} times what it should be. {advice}"
+        what = f"The gradient of {name} with epsilon={epsilon}, steps={steps}, piece={piece}"
+        expect_close(weight.grad, expected[name], what, advice)
+
+
+def test_it_adds_to_gradients_already_there(answer, device, dtype):
+    model, x, labels = problem(device, dtype)
+    expected, earlier = gradients_due(model, x, labels, 0.3, 3), give_gradients(model)
+    answer.accumulate_gradients(model, x, labels, 0.3)
+    for name, weight in model.named_parameters():
+        expect_close(
+            weight.grad,
+            earlier[name] + expected[name],
+            f"The gradient of {name}, on top of an earlier one",
+            "The caller may have called backward on another loss first, and that should count.",
+        )
+
+
+def test_perturb_leaves_the_gradients_alone(answer, device, dtype):
+    model, x, labels = problem(device, dtype)
+    answer.perturb(model, x, labels, 0.3)
+    filled = [name for name, weight in model.named_parameters() if weight.grad is not None]
+    require(
+        not filled,
+        f"Every .grad was None before perturb, and now {', '.join(filled)} have one.\n"
+        "The attack needs the gradient of its input. What else does it compute?",
+    )
+    earlier = give_gradients(model)
+    answer.perturb(model, x, labels, 0.3)
+    for name, weight in model.named_parameters():
+        expect_close(
+            weight.grad,
+            earlier[name],
+            f"The gradient that {name} had before perturb",
+            "Backward adds to an existing .grad in place, and zero_grad() throws it away.",
+        )
+
+
+def test_perturb_leaves_weights_frozen_or_trainable(answer, device, dtype):
+    model, x, labels = problem(device, dtype)
+    model[0].weight.requires_grad_(False)
+    before = {name: weight.requires_grad for name, weight in model.named_parameters()}
+    answer.perturb(model, x, labels, 0.3)
+    for name, weight in model.named_parameters():
+        require(
+            weight.requires_grad == before[name],
+            f"{name} had requires_grad={before[name]} before perturb, and has "
+            f"{weight.requires_grad} after it.\nEach weight should get its own setting back.",
+        )
+
+
+@pytest.mark.parametrize(("epsilon", "steps"), [(0.25, 1), (2.0, 5)])
+def test_the_attack_is_unchanged(answer, device, dtype, epsilon, steps):
+    model, x, labels = problem(device, dtype)
+    before, expected = x.clone(), attack_by_hand(model, x, labels, epsilon, steps)
+    expect_close(
+        answer.perturb(model, x, labels, epsilon, steps=steps),
+        expected,
+        f"The input perturbed with epsilon={epsilon}, steps={steps}",
+        "Each step adds epsilon / steps times the sign of the gradient where it now stands.",
+    )
+    expect_close(x, before, "The caller's x after perturb", "detach() shares its memory.")
