@@ -28,6 +28,14 @@ _ADVICE: list[tuple[type[BaseException] | tuple[type[BaseException], ...], str]]
 ]
 
 
+class FailedElsewhere(CheckFailed):
+    """A problem that was diagnosed in another process, where its traceback stayed."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.problem = problem
+
+
 class Answer:
     """The `answer` fixture: attribute access reaches the names that the file defines."""
 
@@ -78,6 +86,8 @@ def diagnose(check: str, error: BaseException, answer: Answer | None, warned: li
     lines += [advice for kinds, advice in _ADVICE if isinstance(error, kinds)]
     lines += [f"On the way: {_clip(warning, 220)}" for warning in warned[:1]]
     message = printable("\n".join(lines))
+    if isinstance(error, FailedElsewhere):
+        return Problem(check, message, error.problem.line, error.problem.code)
     line = answer and (_raised_at(error, answer._path) or _defined_at(answer, text))
     if not answer or not line:
         return Problem(check, message)
