@@ -1,0 +1,110 @@
+import gc
+from copy import deepcopy
+
+import pytest
+import torch
+from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from autograd_katas.checks import count_hooks, expect_close, require
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pretrained = nn.Linear(5, 5).requires_grad_(False)
+        self.down, self.up = nn.Linear(5, 2), nn.Linear(2, 5)
+        self.activations = []
+
+    def forward(self, hidden):
+        inner = self.down(hidden).tanh()
+        self.activations.append(StorageWeakRef(inner.untyped_storage()))
+        return self.pretrained(hidden) + self.up(inner)
+
+
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(11, 5).requires_grad_(False)
+        self.blocks = nn.ModuleList(Block() for _ in range(3))
+        self.head = nn.Linear(5, 2)
+        self.register_buffer("tokens", torch.randint(11, (4, 6)))
+
+    def run(self, encode):
+        return encode(self.embedding, self.blocks, self.tokens)
+
+    def backward(self, encode):
+        self.head(self.run(encode)).square().sum().backward()
+
+
+def plain(embedding, blocks, tokens):
+    return nn.Sequential(embedding, *blocks)(tokens)
+
+
+def expect_plain_gradients(answer, encoder, suggests):
+    twin = deepcopy(encoder)
+    twin.backward(plain)
+    encoder.backward(answer.encode)
+    for name, parameter in twin.named_parameters():
+        if parameter.requires_grad:
+            got = encoder.get_parameter(name).grad
+            expect_close(got, parameter.grad, f"The gradient of {name}", suggests)
+
+
+@pytest.mark.parametrize("frozen_blocks", [0, 1], ids=["embedding", "first-block-too"])
+def test_adapters_behind_frozen_layers_get_their_gradients(answer, device, dtype, frozen_blocks):
+    encoder = Encoder().to(device, dtype)
+    encoder.blocks[:frozen_blocks].requires_grad_(False)
+    expect_plain_gradients(
+        answer,
+        encoder,
+        "This parameter requires grad, and everything before the first adapter is frozen. "
+        "Is its block in the graph at all?",
+    )
+
+
+def test_an_embedding_that_is_not_frozen_gets_its_gradient(answer, device, dtype):
+    encoder = Encoder().to(device, dtype)
+    encoder.embedding.requires_grad_(True)
+    expect_plain_gradients(
+        answer, encoder, "Here the embedding trains, so the graph must reach all the way back."
+    )
+
+
+def test_frozen_parameters_stay_frozen(answer, device):
+    encoder = Encoder().to(device)
+    frozen = {name: p for name, p in encoder.named_parameters() if not p.requires_grad}
+    encoder.backward(answer.encode)
+    for name, parameter in frozen.items():
+        require(
+            not parameter.requires_grad and parameter.grad is None,
+            f"{name} was frozen, and now requires grad or has a gradient. "
+            "An optimiser that holds it would change the pretrained weights.",
+        )
+
+
+def test_no_block_keeps_its_activations_until_backward(answer, device):
+    encoder = Encoder().to(device)
+    output = encoder.run(answer.encode)
+    for index, block in enumerate(encoder.blocks):
+        if not all(activation.expired() for activation in block.activations):
+            gc.collect()
+        require(
+            all(activation.expired() for activation in block.activations),
+            f"An activation inside block {index} is still in memory after the forward pass. "
+            "A checkpointed block would have let it go.",
+        )
+    del output
+
+
+def test_evaluation_gives_the_plain_output(answer, device, dtype):
+    encoder = Encoder().to(device, dtype).eval()
+    with torch.no_grad():
+        expect_close(encoder.run(answer.encode), encoder.run(plain), "The output under no_grad")
+
+
+def test_no_hook_is_left_on_the_modules(answer, device):
+    encoder = Encoder().to(device)
+    encoder.backward(answer.encode)
+    left = count_hooks(encoder)
+    require(left == 0, f"One call left {left} hook(s) behind, so every step would add more.")
