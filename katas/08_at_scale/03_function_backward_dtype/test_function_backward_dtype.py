@@ -1,0 +1,93 @@
+import pytest
+import torch
+
+from autograd_katas.checks import expect_close
+
+pytestmark = pytest.mark.no_mps
+
+low_precisions = pytest.mark.parametrize(
+    "low", [torch.bfloat16, torch.float16], ids=["bfloat16", "float16"]
+)
+TOLERANCE = {torch.bfloat16: 3e-2, torch.float16: 5e-3, torch.float32: 1e-5, torch.float64: 1e-10}
+
+
+def draw(rows, columns, precision, device):
+    """Numbers that `precision` holds exactly, so that casting them to it loses nothing."""
+    return torch.randn(rows, columns, dtype=torch.float64).to(precision).double().to(device)
+
+
+def expect_gradients(answer, device, precision, *, autocast, x_dtype, weight_dtype, suggests):
+    x, weight, upstream = (draw(*shape, precision, device) for shape in [(6, 5), (4, 5), (6, 4)])
+    leaves = [x.to(x_dtype, copy=True), weight.to(weight_dtype, copy=True)]
+    with torch.autocast(device, dtype=precision if autocast else None, enabled=autocast):
+        output = answer.binary_linear(*(leaf.requires_grad_() for leaf in leaves))
+    output.backward(upstream.to(output.dtype))
+    for name, leaf, expected in zip(
+        ["x", "weight"], leaves, [upstream @ weight.sign(), upstream.T @ x], strict=True
+    ):
+        expect_close(
+            leaf.grad,
+            expected.to(leaf.dtype),
+            f"The gradient of {name}",
+            suggests,
+            tolerance=TOLERANCE[precision],
+        )
+
+
+@low_precisions
+def test_float32_inputs_get_their_gradients_under_autocast(answer, device, low):
+    expect_gradients(
+        answer,
+        device,
+        low,
+        autocast=True,
+        x_dtype=torch.float32,
+        weight_dtype=torch.float32,
+        suggests=f"Forward ran in {low}. Backward should be at least that precise.",
+    )
+
+
+@low_precisions
+def test_an_input_that_an_earlier_layer_has_cast_gets_its_gradient(answer, device, low):
+    expect_gradients(
+        answer,
+        device,
+        low,
+        autocast=True,
+        x_dtype=low,
+        weight_dtype=torch.float32,
+        suggests=f"Here x is already {low}, and the weight is float32.",
+    )
+
+
+@low_precisions
+def test_the_product_runs_in_the_precision_of_autocast(answer, device, low):
+    x, weight = draw(6, 5, low, device), draw(4, 5, low, device)
+    with torch.autocast(device, dtype=low):
+        output = answer.binary_linear(x.float(), weight.float().requires_grad_())
+    expect_close(output, (x @ weight.sign().T).to(low), f"The output under autocast to {low}")
+
+
+@pytest.mark.parametrize("full", [torch.float32, torch.float64], ids=["float32", "float64"])
+def test_without_autocast_the_output_keeps_full_precision(answer, device, full):
+    x, weight = draw(6, 5, full, device), draw(4, 5, full, device)
+    expect_close(
+        answer.binary_linear(x.to(full), weight.to(full)),
+        (x @ weight.sign().T).to(full),
+        "The output without autocast",
+        "Nobody asked for a lower precision here.",
+        tolerance=TOLERANCE[full],
+    )
+
+
+@pytest.mark.parametrize("full", [torch.float32, torch.float64], ids=["float32", "float64"])
+def test_without_autocast_the_gradients_keep_full_precision(answer, device, full):
+    expect_gradients(
+        answer,
+        device,
+        full,
+        autocast=False,
+        x_dtype=full,
+        weight_dtype=full,
+        suggests=f"Forward ran in {full}. Does backward round to something coarser?",
+    )
