@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import torch
+
+from autograd_katas.checks import expect_close, expect_tensor, require
+
+LAKES = 3
+
+
+def records(years=5):
+    return {
+        "initial": np.random.uniform(0.2, 0.6, LAKES),
+        "growth": np.random.uniform(0.3, 0.9, LAKES),
+        "catch": np.random.uniform(0.0, 0.05, (years, LAKES)),
+    }
+
+
+def tensors(arrays, device, dtype, learned=()):
+    return {
+        name: torch.tensor(array, dtype=dtype).to(device).requires_grad_(name in learned)
+        for name, array in arrays.items()
+    }
+
+
+def stocks(initial, growth, catch):
+    history = np.tile(initial, (len(catch) + 1, 1))
+    for year, caught in enumerate(catch):
+        history[year + 1] = history[year] * (1 + growth * (1 - history[year])) - caught
+    return history
+
+
+def finite_differences(arrays, name, upstream, step=1e-6):
+    gradient = np.zeros_like(arrays[name])
+    for index in np.ndindex(gradient.shape):
+        nudge = np.zeros_like(gradient)
+        nudge[index] = step
+        above, below = (stocks(**arrays | {name: arrays[name] + n}) for n in (nudge, -nudge))
+        gradient[index] = ((above - below) * upstream).sum() / (2 * step)
+    return gradient
+
+
+def expect_true_gradients(answer, device, dtype, learned, years=5):
+    arrays, upstream = records(years), np.random.randn(years + 1, LAKES)
+    given = tensors(arrays, device, dtype, learned)
+    history, sent = answer.simulate(*given.values()), given["catch"].new_tensor(upstream)
+    expect_tensor(history, sent, "The history")
+    require(history.requires_grad, "The history does not require grad: it is cut off the graph.")
+    history.backward(sent)
+    for name in learned:
+        expect_close(
+            given[name].grad,
+            sent.new_tensor(finite_differences(arrays, name, upstream)),
+            f"The gradient of `{name}` over {years} years, against finite differences",
+            "Is each year's stock still attached to the graph wherever the next year uses it?",
+            tolerance=1e-4,
+        )
+
+
+@pytest.mark.parametrize("years", [5, 12])
+def test_backward_gives_the_true_gradient_of_growth(answer, device, dtype, years):
+    expect_true_gradients(answer, device, dtype, ["growth"], years)
+
+
+@pytest.mark.parametrize("learned", ["initial", "catch", "initial+growth+catch"])
+def test_initial_and_catch_get_their_true_gradients(answer, device, dtype, learned):
+    expect_true_gradients(answer, device, dtype, learned.split("+"))
+
+
+@pytest.mark.parametrize("years", [6, 1, 0])
+def test_the_history_follows_the_model(answer, device, dtype, years):
+    arrays = records(years)
+    given = tensors(arrays, device, dtype)
+    expect_close(
+        answer.simulate(*given.values()),
+        given["catch"].new_tensor(stocks(**arrays)),
+        f"The history for years={years}",
+        "Row 0 is `initial`, and each later row follows from the row before it.",
+    )
+
+
+def test_the_arguments_stay_as_they_were(answer, device, dtype):
+    arrays = records()
+    given = tensors(arrays, device, dtype)
+    answer.simulate(*given.values())
+    for name, before in tensors(arrays, device, dtype).items():
+        advice = "An in-place operation such as += writes into the caller's tensor."
+        expect_close(given[name], before, f"`{name}` after the call", advice)
