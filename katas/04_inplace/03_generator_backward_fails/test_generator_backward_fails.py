@@ -1,0 +1,113 @@
+from copy import deepcopy
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.functional import logsigmoid
+
+from autograd_katas.checks import expect_close, require
+
+OPTIMISERS = {
+    "sgd": partial(torch.optim.SGD, lr=0.4),
+    "momentum": partial(torch.optim.SGD, lr=0.2, momentum=0.8, weight_decay=0.1),
+    "adam": partial(torch.optim.Adam, lr=0.05, eps=1e-3),
+}
+
+
+class Player:
+    def __init__(self, network, optimiser):
+        self.network, self.optimiser = network, OPTIMISERS[optimiser](network.parameters())
+
+    def step_on(self, loss):
+        parameters = list(self.network.parameters())
+        for parameter, grad in zip(parameters, torch.autograd.grad(loss, parameters), strict=True):
+            parameter.grad = grad
+        self.optimiser.step()
+        return loss.item()
+
+
+class Game:
+    """Two copies of one GAN: the answer trains the first, and the rules train the second."""
+
+    def __init__(self, device, dtype, optimiser="sgd"):
+        self.device, self.dtype = device, dtype
+        self.got, self.due = {}, {}
+        for name, (inputs, hidden, outputs) in (
+            ("generator", (2, 7, 4)),
+            ("discriminator", (4, 6, 1)),
+        ):
+            layers = nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, outputs)
+            network = nn.Sequential(*layers).to(device, dtype)
+            self.got[name] = Player(network, optimiser)
+            self.due[name] = Player(deepcopy(network), optimiser)
+
+    def play(self, answer):
+        real, noise = (torch.randn(s).to(self.device, self.dtype) for s in [(5, 4), (3, 2)])
+        g, d = self.due.values()
+        on_real, on_fake = d.network(real), d.network(g.network(noise))
+        loss_d = d.step_on(-logsigmoid(on_real).mean() - logsigmoid(-on_fake).mean())
+        loss_g = g.step_on(-logsigmoid(d.network(g.network(noise))).mean())
+        g, d = self.got.values()
+        got = answer.train_round(g.network, d.network, g.optimiser, d.optimiser, real, noise)
+        return got, (loss_d, loss_g)
+
+    def expect_weights(self, player, when, suggests):
+        got, due = (side[player].network.state_dict() for side in (self.got, self.due))
+        for name in due:
+            expect_close(got[name], due[name], f"The {player}'s {name} {when}", suggests)
+
+
+def test_the_generator_learns_against_the_updated_discriminator(answer, device, dtype):
+    game = Game(device, dtype)
+    weight = game.got["generator"].network[0].weight
+    before = weight.detach().clone()
+    game.play(answer)
+    require(
+        not torch.equal(weight, before),
+        "The generator should have taken a step, but its first layer is exactly as it was.\n"
+        "Is its loss still attached to it, through the discriminator?",
+    )
+    game.expect_weights(
+        "generator",
+        "after one round",
+        "Which of the discriminator's weights, old or new, computed the generator's loss? And "
+        "did the discriminator's loss leave a gradient in the generator?",
+    )
+
+
+def test_the_discriminator_learns_from_its_own_loss_alone(answer, device, dtype):
+    game = Game(device, dtype)
+    game.play(answer)
+    game.expect_weights(
+        "discriminator",
+        "after one round",
+        "It should take one step. Mind that the generator's backward passes through the "
+        "discriminator, and adds to its .grad too.",
+    )
+
+
+@pytest.mark.parametrize("optimiser", ["momentum", "adam"])
+def test_it_holds_round_after_round_with_any_optimiser(answer, device, dtype, optimiser):
+    game = Game(device, dtype, optimiser)
+    for done in (1, 2, 3):
+        game.play(answer)
+        advice = "Does each optimiser take exactly one step, on its own player's gradient?"
+        if done > 1:
+            advice = "Round 1 was right. Is a gradient left over from it, or a network frozen?"
+        for player in ("discriminator", "generator"):
+            game.expect_weights(player, f"after round {done} with {optimiser}", advice)
+
+
+def test_it_returns_the_losses_that_were_stepped_on(answer, device, dtype):
+    got, due = Game(device, dtype).play(answer)
+    require(
+        isinstance(got, tuple) and [type(loss) for loss in got] == [float, float],
+        f"Expected a tuple of two floats, got {got!r}.",
+    )
+    expect_close(
+        torch.tensor(got),
+        torch.tensor(due),
+        "The discriminator's and the generator's loss",
+        "The generator's loss is the one against the updated discriminator.",
+    )
