@@ -13,6 +13,7 @@ from autograd_katas.tracing.dataflow import Dataflow
 from autograd_katas.tracing.graph import Label, label_of, nodes_of, walk
 from autograd_katas.tracing.hooks import Hook
 from autograd_katas.tracing.internals import EngineCall, HookTable, Node
+from autograd_katas.tracing.leaves import Cut
 from autograd_katas.tracing.nonfinite import Source
 from autograd_katas.tracing.patches import standing_in
 from autograd_katas.tracing.record import Firing, Pass, Spot, Step, Trouble
@@ -100,6 +101,7 @@ class BackwardPass:
         step = Step(type(node).__name__, label.site, saved)
         if tensor is not None:
             leaf = self._watchers.leaves.of(tensor)
+            leaf.was_differentiated |= self._call.create_graph
             step.site, step.leaf = leaf.made_at, f"{leaf.path or 'leaf'} {shape_of(tensor)}"
         return Visit(Spot(self._pass, step), label, tensor)
 
@@ -198,7 +200,7 @@ class BackwardPass:
     def failed(self, error: BaseException) -> None:
         self._pass.raised = True
         if self._objection and self._objection[1] in str(error):
-            self._scene.record.report(self._objection[0])
+            self._scene.record.report(self._objection[0], fatal=True)
         if visit := self.running:
             visit.spot.step.raised = True
             if not self.explained_error:
@@ -281,12 +283,25 @@ class BackwardPass:
             self._judge(call, visit, result, was_finite)
         return result
 
+    def _see_withheld(self, call: Call, visit: Visit, result: Any) -> None:
+        """A custom backward that returns None for a leaf may be why that leaf never learns."""
+        gradients = result if isinstance(result, tuple) else (result,)
+        pairs = zip(call.input_shapes, gradients, strict=False)
+        needed = [gradient for shape, gradient in pairs if shape is not None]
+        for edge, gradient in zip(filter(None, visit.edges), needed, strict=False):
+            if gradient is None and edge.leaf is not None:
+                cut = Cut(0, call.result_site, "returns None in the place of its gradient")
+                leaf = self._watchers.leaves.of(edge.leaf)
+                leaf.cut, leaf.used_at, leaf.used_without_grad = cut, call.site, False
+
     def _judge(self, call: Call, visit: Visit, result: Any, was_finite: bool) -> None:
         if self._objection is None and (objection := call.objection(result)):
             trouble = call.trouble(objection.kind, call.result_site, objection.complaint)
             self._objection = (trouble, objection.error_says)
         if call.kind != CUSTOM_BACKWARD and was_finite and (fault := fault_in(result)):
             visit.hook_source = Source(fault, visit.spot, f"The {call.title}", call.result_site)
+        if call.dataflow and call.kind == CUSTOM_BACKWARD:
+            self._see_withheld(call, visit, result)
         if call.dataflow:
             self._watchers.judge.judge_result(call, call.dataflow, result)
             for saved in visit.label.saved if call.kind == CUSTOM_BACKWARD else ():

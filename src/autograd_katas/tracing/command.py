@@ -16,8 +16,8 @@ from rich.console import Console
 from autograd_katas.errors import KataError
 from autograd_katas.tracing import internals, text
 from autograd_katas.tracing.session import Trace, picture_format, trace
+from autograd_katas.tracing.source import is_tracers
 
-TRACER = Path(__file__).parent
 INTERRUPTED = 130
 MAX_WIDTH = 100
 
@@ -124,7 +124,7 @@ def _without_tracer(stack: traceback.StackSummary) -> list[traceback.FrameSummar
     for frame in stack:
         if internals.is_mode_handler(frame.filename, frame.name):
             del kept[-1:]  # The function that handed its call to the tracer appears again below.
-        elif Path(frame.filename).parent != TRACER:
+        elif not is_tracers(frame.filename):
             kept.append(frame)
     return kept
 

@@ -1,7 +1,9 @@
 """What a trace can find, and which kata teaches it."""
 
+import contextlib
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 from autograd_katas.catalog import Workspace
 from autograd_katas.errors import KataError
@@ -40,14 +42,18 @@ class Finding:
     kata: str | None
 
 
-def kata_teaching(kind: Kind, detail: str | None) -> str | None:
-    """The first kata tagged `kind:detail`, or else the first tagged `kind`."""
-    taught: dict[str, str] = {}
-    for kata in Workspace.bundled().katas:
-        try:
-            tags = kata.meta.teaches
-        except KataError:  # A kata that someone is still writing must not cost the report.
-            continue
-        for tag in tags:
-            taught.setdefault(tag, kata.slug)
-    return taught.get(f"{kind}:{detail}") or taught.get(kind)
+class Curriculum:
+    """Which kata teaches what, from the `teaches` tags of the bundled katas."""
+
+    @cached_property
+    def _first_with_tag(self) -> dict[str, str]:
+        slugs: dict[str, str] = {}
+        for kata in Workspace.bundled().katas:
+            # A kata that someone is still writing must not cost the report.
+            with contextlib.suppress(KataError):
+                for tag in kata.meta.teaches:
+                    slugs.setdefault(tag, kata.slug)
+        return slugs
+
+    def kata_teaching(self, kind: Kind, detail: str | None) -> str | None:
+        return self._first_with_tag.get(f"{kind}:{detail}") or self._first_with_tag.get(kind)

@@ -59,12 +59,12 @@ class Hooks:
             known[key] = Hook(kind, name_of(function), key, defined, defined)
         return known[key]
 
-    def registered(self, kind: str, table: HookTable, key: int) -> Hook:
+    def registered(self, kind: str, table: HookTable, key: int, by_user: bool) -> None:
         hook = self.find(kind, table, key)
         hook.callers = tuple(user_sites())
         hook.site = hook.callers[0] if hook.callers else hook.site
-        if hook.defined is None:
-            return hook
+        if not (by_user or hook.defined):
+            return  # A library's own hook, registered by that library.
         self.registrations[hook.line] += 1
         function = real_hook(table[key])
         for other in reversed(self._tables[table].values()):
@@ -72,7 +72,6 @@ class Hooks:
                 hook.elder = other.key
                 hook.differs_from_elder = _differ(real_hook(table[other.key]), function, other)
                 break
-        return hook
 
     def fired(self, hook: Hook, table: HookTable, spot: Spot | None) -> None:
         hook.firings += 1
@@ -121,7 +120,7 @@ def _differ(old: Any, new: Any, elder: Hook) -> bool:
 def _settings(function: Any) -> list[Any]:
     if isinstance(function, functools.partial):
         return [*function.args, *function.keywords.values(), *_settings(function.func)]
-    values = list(getattr(function, "__defaults__", None) or ())
+    values = [getattr(function, "__self__", None), *(getattr(function, "__defaults__", None) or ())]
     for cell in getattr(function, "__closure__", None) or ():
         try:
             values.append(cell.cell_contents)

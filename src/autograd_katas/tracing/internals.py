@@ -145,7 +145,7 @@ def saved_tensors(node: Node) -> Iterator[tuple[str, Tensor]]:
             return
         names = ["saved_tensors"]
     else:
-        names = _saved_attributes(type(node))
+        names = _saved_attributes(node)
     for name in names:
         # Batch norm saves its running statistics while training, but does not use them.
         if name.startswith("_saved_running_") and getattr(node, "_saved_training", False):
@@ -154,16 +154,21 @@ def saved_tensors(node: Node) -> Iterator[tuple[str, Tensor]]:
             value = getattr(node, name)
         except RuntimeError:  # Already overwritten or freed; backward will say so itself.
             continue
-        label = name.removeprefix("_saved_")
+        label = name.removeprefix("_").removeprefix("saved_")
         if isinstance(value, Tensor):
             yield label, value
         elif value is not None:
             yield from ((f"{label}[{i}]", each) for i, each in enumerate(value) if each is not None)
 
 
-@functools.cache
-def _saved_attributes(node_type: type) -> list[str]:
-    return [name.removeprefix("_raw") for name in dir(node_type) if name.startswith("_raw_saved_")]
+_saved_names: dict[type, list[str]] = {}
+
+
+def _saved_attributes(node: Node) -> list[str]:
+    if type(node) not in _saved_names:
+        raw = (name for name in dir(node) if name.startswith("_raw_saved_"))
+        _saved_names[type(node)] = [name.removeprefix("_raw") for name in raw]
+    return _saved_names[type(node)]
 
 
 def function_of(node: Node) -> Any:
@@ -284,6 +289,7 @@ def carries_module_hook(hook: Any) -> bool:
 
 def members(module: nn.Module) -> Iterator[tuple[str, Any, bool]]:
     """A module's attributes, each with whether the module has registered it."""
+    value: object
     for name, value in (*module._parameters.items(), *module._modules.items()):
         yield name, value, True
     for name, value in (*module._buffers.items(), *vars(module).items()):

@@ -1,7 +1,7 @@
 """Keeps what is known about each leaf tensor: its name, its use, and what cut it off."""
 
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ CUTS = {
     **dict.fromkeys(("argmax", "argmin", "long", "int", "bool", "gt", "ge", "lt", "le"), 2),
 }
 MAX_WALKS_PER_CUT = 4
+MAX_LEAVES_NOTED = 200
 
 
 class Cut(NamedTuple):
@@ -55,6 +56,8 @@ class Leaf:
     used_without_grad: bool = False
     cut: Cut | None = None
     has_gradient: bool = False
+    # A loss made of derivatives rightly loses some parameters, such as the last bias.
+    was_differentiated: bool = False
     updated_by_hand: bool = False
     spot: Spot | None = None
     pin: internals.Pin | None = None
@@ -73,6 +76,7 @@ class Leaves:
         )
         self._walks: Counter[Site | None] = Counter()
         self.groups_taken = 0
+        self.used_without_grad: deque[Leaf] = deque(maxlen=MAX_LEAVES_NOTED)
 
     def of(self, tensor: Tensor) -> Leaf:
         leaf = self._leaves.get(tensor)
@@ -134,21 +138,29 @@ class Leaves:
     def _see_uses(self, operation: Operation) -> None:
         """A leaf is used if a forward pass reads it. To log or to copy it is no use."""
         modules = self._scene.here.modules
+        in_training = bool(modules) and modules[-1].training
+        tensors = [internals.base(operand) for operand in operation.operands]
+        meets_data = len(set(map(id, tensors))) > 1
         if operation.node_numbers:
-            if not modules and len({id(internals.base(each)) for each in operation.operands}) < 2:
-                return
-        elif not (modules and modules[-1].training) or operation.targets:
+            is_use = bool(modules) or meets_data
+        else:
+            is_use = in_training and not operation.targets
+        # A leaf outside any model has no forward to be seen in, and detached it makes no node.
+        is_bare_use = meets_data and operation.grad_enabled and not operation.targets
+        if not (is_use or is_bare_use):
             return
-        for operand in operation.operands:
-            tensor = internals.base(operand)
+        for tensor in tensors:
             if tensor.requires_grad:
-                leaf = self.of(tensor) if tensor.is_leaf else None
+                leaf = self.of(tensor) if tensor.is_leaf and is_use else None
             else:
                 leaf = self._by_memory.get(internals.memory_id(tensor))
-            if leaf and leaf.used_at is None and not leaf.has_gradient:
-                leaf.used_at, leaf.used_without_grad = operation.site, not operation.grad_enabled
-                if not tensor.requires_grad and operation.grad_enabled:
-                    leaf.cut = Cut(0, operation.site, "uses it detached from the graph")
+            if leaf is None or leaf.used_at or leaf.has_gradient or (leaf.models and not is_use):
+                continue
+            leaf.used_at, leaf.used_without_grad = operation.site, not operation.grad_enabled
+            if not operation.grad_enabled:
+                self.used_without_grad.append(leaf)
+            elif not tensor.requires_grad:
+                leaf.cut = Cut(0, operation.site, "uses it detached from the graph")
 
     def _see_cuts(self, operation: Operation, tracked: list[Tensor]) -> None:
         rank = CUTS.get(operation.name)

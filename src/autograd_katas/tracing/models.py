@@ -1,6 +1,7 @@
 """Finds and names the modules and tensors that belong to a model, registered or not."""
 
 import gc
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -44,5 +45,6 @@ def instances_of(*roots: type) -> list[Any]:
     classes = list(roots)
     for each in classes:
         classes.extend(type.__subclasses__(each))
-    wanted = set(map(id, classes))
-    return [each for each in gc.get_objects() if id(type(each)) in wanted]
+    everything = gc.get_objects()
+    wanted = map(set(classes).__contains__, map(type, everything))
+    return list(itertools.compress(everything, wanted))

@@ -20,10 +20,10 @@ QUERIES = frozenset(
     """.split()  # noqa: SIM905
 )
 IN_PLACE_OPERATORS = frozenset(
-    f"__{name}__"
-    for name in (
-        "setitem iadd isub imul idiv itruediv ifloordiv imod ipow iand ior ixor ilshift irshift"
-    ).split()  # noqa: SIM905
+    """
+    __setitem__ __iadd__ __isub__ __imul__ __idiv__ __itruediv__ __ifloordiv__ __imod__ __ipow__
+    __iand__ __ior__ __ixor__ __ilshift__ __irshift__
+    """.split()  # noqa: SIM905
 )
 
 

@@ -13,7 +13,8 @@ MAX_STEPS = 20
 MAX_PASSES = 3
 MAX_FIRINGS = 4
 MAX_SAVED = 4
-MAX_SOURCE = 64
+MAX_SOURCE = 56
+IDLE = " (did not run)"
 
 Style = Literal["title", "source", "detail", "hook", "trouble", "faint"]
 
@@ -33,6 +34,10 @@ class Box:
     # Edges to boxes that hang elsewhere in the tree.
     also_feeds: list["Box"] = field(default_factory=list, repr=False)
     size: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.lines[0].text.removesuffix(IDLE)
 
 
 @dataclass
@@ -74,10 +79,15 @@ def _outline(record: Record, backward: Pass) -> Outline:
     members: dict[Step, list[Step]] = {}
     for step, head in heads.items():
         members.setdefault(head, []).append(step)
-    boxes = {
-        head: _node_box(head, marks.get(head, []), numbers) if len(steps) == 1 else _fold_box(steps)
-        for head, steps in members.items()
-    }
+    boxes: dict[Step, Box] = {}
+    quoted = set()
+    for head, steps in members.items():
+        if len(steps) > 1:
+            boxes[head] = _fold_box(steps)
+        else:
+            # One line of source often makes several nodes, and is quoted for the first.
+            boxes[head] = _node_box(head, marks.get(head, []), numbers, head.site not in quoted)
+            quoted.add(head.site)
     for head, box in reversed(boxes.items()):
         if parent := parents[head]:
             boxes[heads[parent]].children.insert(0, box)
@@ -148,10 +158,12 @@ def _fold_heads(parents: dict[Step, Step | None], shown: set[Step]) -> dict[Step
     return heads
 
 
-def _node_box(step: Step, marks: list[str], numbers: dict[int, int]) -> Box:
-    lines = [Line(step.leaf or step.name, "title")]
+def _node_box(step: Step, marks: list[str], numbers: dict[int, int], quote: bool) -> Box:
+    idle = "" if step.ran or step.raised else IDLE
+    lines = [Line((step.leaf or step.name) + idle, "faint" if idle else "title")]
     if step.site:
-        lines.append(Line(f"{step.site}  {_shortened(step.site.text)}".rstrip(), "source"))
+        source = _shortened(step.site.text) if quote or marks else ""
+        lines.append(Line(f"{step.site}  {source}".rstrip(), "source"))
     if step.saved:
         more = len(step.saved) - MAX_SAVED
         saved = ", ".join(step.saved[:MAX_SAVED]) + (f" and {more} more" if more > 0 else "")
@@ -164,8 +176,6 @@ def _node_box(step: Step, marks: list[str], numbers: dict[int, int]) -> Box:
         lines.append(Line(f"gradient {step.gradient}", "detail"))
     if step.raised:
         lines.append(Line("backward raised here", "trouble"))
-    elif not step.ran:
-        lines.append(Line("did not run", "faint"))
     lines += [Line(f"!! {mark}", "trouble") for mark in marks]
     lines = [Line(printable(text), style) for text, style in lines]
     return Box(lines, "trouble" if marks or step.raised else "leaf" if step.leaf else "node")

@@ -78,11 +78,11 @@ class Record:
         self.forward_firings: deque[Firing] = deque(maxlen=MAX_FORWARD_FIRINGS)
         self.error: str | None = None
 
-    def report(self, trouble: Trouble) -> None:
-        """Keeps the first trouble of each kind on each line."""
+    def report(self, trouble: Trouble, fatal: bool = False) -> None:
+        """Keeps the first trouble of each kind on each line. One that made torch raise leads."""
         known = ((each.kind, each.site[:2]) for each in self.troubles)
         if (trouble.kind, trouble.site[:2]) not in known:
-            self.troubles.append(trouble)
+            self.troubles.insert(0 if fatal else len(self.troubles), trouble)
 
     def note(self, text: str) -> None:
         """Something that may well be intended."""

@@ -17,19 +17,14 @@ from torch.optim.optimizer import (
 
 from autograd_katas.tracing import internals
 from autograd_katas.tracing.calls import is_call_profiler
+from autograd_katas.tracing.internals import HookTable
 from autograd_katas.tracing.models import instances_of
 from autograd_katas.tracing.patches import Patches
 from autograd_katas.tracing.record import Record
-from autograd_katas.tracing.source import user_site
+from autograd_katas.tracing.source import called_by_user, user_site
 from autograd_katas.tracing.watchers import Watchers
 
-HOOK_METHODS = (
-    "register_forward_pre_hook",
-    "register_forward_hook",
-    "register_full_backward_pre_hook",
-    "register_full_backward_hook",
-    "register_backward_hook",
-)
+HOOK_KINDS = ("forward_pre", "forward", "full_backward_pre", "full_backward", "backward")
 
 Original = Callable[..., Any]
 _recorders: list["Recorder"] = []
@@ -76,8 +71,9 @@ class Recorder:
         add(internals.FUNCTION_CONTEXT, self._apply_function)
         for place in internals.SCRIPTED_CALLS:
             add(place, self._call_scripted)
-        for name in HOOK_METHODS:
-            add((nn.Module, name), self._register_hook)
+        for kind in HOOK_KINDS:
+            add((nn.Module, f"register_{kind}_hook"), self._register_hook)
+            add((nn.modules.module, f"register_module_{kind}_hook"), self._register_global_hook)
         add((nn.Module, "compile"), self._compile_module)
         add((nn.Parameter, "__new__"), self._make_parameter)
         add((Optimizer, "add_param_group"), self._add_param_group)
@@ -95,7 +91,7 @@ class Recorder:
 
     @contextlib.contextmanager
     def _aside(self, what: str) -> Iterator[None]:
-        """Leaves torch as it is untraced. A compiler that saw the tracer would compile otherwise."""
+        """Leaves torch as it is untraced. A compiler that met the tracer would act otherwise."""
         self._watchers.cannot_see(what)
         self._watchers.calls_went_unseen = True
         profiler = sys.getprofile()
@@ -153,13 +149,22 @@ class Recorder:
     ) -> Any:
         __tracebackhide__ = True
         handle = original(module, *args, **kwargs)
-        if self._scene.here.watching:
-            with self._scene.inspecting():
-                for kind, table in internals.module_hooks(module):
-                    if table is internals.table_of(handle):
-                        self._watchers.hooks.registered(kind, table, handle.id)
-                self._watchers.unfired.has_hooks(module)
+        with self._scene.inspecting():
+            self._hook_registered(handle, internals.module_hooks(module))
+            self._watchers.unfired.has_hooks(module)
         return handle
+
+    def _register_global_hook(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        handle = original(*args, **kwargs)
+        with self._scene.inspecting():
+            self._hook_registered(handle, internals.global_hooks())
+        return handle
+
+    def _hook_registered(self, handle: Any, tables: list[tuple[str, HookTable]]) -> None:
+        for kind, table in tables:
+            if table is internals.table_of(handle) and self._scene.here.watching:
+                self._watchers.hooks.registered(kind, table, handle.id, called_by_user())
 
     def _compile_module(self, original: Original, /, *args: Any, **kwargs: Any) -> Any:
         """`Module.compile` keeps the module's call method, which must be torch's own."""

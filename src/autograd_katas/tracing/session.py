@@ -4,19 +4,20 @@ import dataclasses
 import json
 import os
 import sys
+import textwrap
 from pathlib import Path
 from traceback import TracebackException
 from types import TracebackType
 
 from autograd_katas.errors import KataError
 from autograd_katas.tracing import text
-from autograd_katas.tracing.findings import Finding, kata_teaching
+from autograd_katas.tracing.findings import Curriculum, Finding
 from autograd_katas.tracing.record import Record, counted
 from autograd_katas.tracing.recorder import Recorder
 from autograd_katas.tracing.source import Site, user_site
 
 PICTURE_FORMATS = ("png", "svg", "pdf")
-MAX_ERROR_LENGTH = 300
+MAX_ERROR_LENGTH = 150
 
 
 class Trace:
@@ -42,13 +43,14 @@ class Trace:
             recorder.stop()
         if isinstance(error, Exception):
             self._record.error = _summary(error)
+        curriculum = Curriculum()
         self._findings = [
             Finding(
                 kind=str(trouble.kind),
                 file=trouble.site.file,
                 line=trouble.site.line,
                 message=trouble.message,
-                kata=kata_teaching(trouble.kind, trouble.detail),
+                kata=curriculum.kata_teaching(trouble.kind, trouble.detail),
             )
             for trouble in self._record.troubles
         ]
@@ -109,4 +111,4 @@ def _summary(error: Exception) -> str:
     # The standard formatter copes with an exception whose `__str__` is broken.
     described = TracebackException(type(error), error, None)
     line = f"{type(error).__name__}: {described}".splitlines()[0].removesuffix(": ")
-    return line if len(line) <= MAX_ERROR_LENGTH else line[: MAX_ERROR_LENGTH - 3] + "..."
+    return textwrap.shorten(line, MAX_ERROR_LENGTH, placeholder=" ...")

@@ -79,6 +79,16 @@ def user_site(start: FrameType | None = None) -> Site | None:
     return next(user_sites(start), None)
 
 
+def called_by_user() -> bool:
+    """Is the nearest frame outside the tracer one of the user's?"""
+    files = (frame.f_code.co_filename for frame in frames())
+    return is_users(next(file for file in files if not is_tracers(file)))
+
+
+def is_tracers(file: str) -> bool:
+    return Path(file).parent == Path(__file__).parent
+
+
 def code_of(function: Any) -> CodeType | None:
     """The code that calling this runs, behind partials, decorators and callable objects."""
     while isinstance(function, functools.partial):

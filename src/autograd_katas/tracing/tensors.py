@@ -27,6 +27,8 @@ def tensors_in(value: Any, depth: int = 3) -> list[Tensor]:
 
 
 def shape_of(tensor: Tensor) -> str:
+    if torch.nn.parameter.is_lazy(tensor):
+        return "[lazy]"
     return "[nested]" if tensor.is_nested else str(list(tensor.shape))
 
 

@@ -81,9 +81,10 @@ def _outline_rows(outline: Outline) -> Iterator[Text]:
 
 def _tree_rows(box: Box, first: str, rest: str) -> Iterator[Text]:
     """The largest branch goes straight on, as in `git log --graph`: a deep net stays narrow."""
-    *branches, trunk = sorted(box.children, key=lambda child: child.size) or [None]
+    branches = sorted(box.children, key=lambda child: child.size)
+    trunk = branches.pop() if branches else None
     title, *details = box.lines
-    details += [Line(f"also feeds {each.lines[0].text}", "faint") for each in box.also_feeds]
+    details += [Line(f"also feeds {each.name}", "faint") for each in box.also_feeds]
     heading = Text.assemble((first + "● ", "dim"), _styled(title))
     if box.kind == "trouble":
         heading.stylize("red", len(first))
@@ -93,8 +94,7 @@ def _tree_rows(box: Box, first: str, rest: str) -> Iterator[Text]:
     for line in details:
         yield Text.assemble((rest + ("│   " if trunk else "    "), "dim"), _styled(line))
     for branch in branches:
-        if branch:
-            yield from _tree_rows(branch, rest + "├─", rest + "│ ")
+        yield from _tree_rows(branch, rest + "├─", rest + "│ ")
     if trunk:
         yield from _tree_rows(trunk, rest, rest)
 

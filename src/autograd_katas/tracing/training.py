@@ -31,6 +31,7 @@ class Training:
         self._holdings: dict[Tensor, Holding] = scene.tensor_table()
         self._last_holding: Holding | None = None
         self._steps = 0
+        self._step_site: Site | None = None
         self._fed_steps = 0
         self._frozen = 0
         # Held, and without a gradient at a step; with whether it had been used by then.
@@ -71,6 +72,7 @@ class Training:
     def after_step(self, optimiser: Optimizer, site: Site | None) -> None:
         """Judged afterwards, because a closure runs its backward inside the step."""
         self._steps += 1
+        self._step_site = site
         frozen, fed = 0, False
         for parameter in _parameters(optimiser):
             leaf = self._leaves.of(parameter)
@@ -91,6 +93,7 @@ class Training:
 
     def conclude(self) -> None:
         if not self._steps:
+            self._note_unrecorded()
             return
         unheld = [
             leaf
@@ -103,14 +106,23 @@ class Training:
             frozen = counted(self._frozen, "frozen parameter")
             self._record.note(f"An optimiser holds {frozen} (requires_grad is False).")
 
+    def _note_unrecorded(self) -> None:
+        """With no optimiser there is no telling which parameters were meant to learn."""
+        leaves = [leaf for leaf in self._leaves.used_without_grad if not leaf.has_gradient]
+        if leaves and self._record.pass_count:
+            self._record.note(
+                f"No gradient reached {_names(leaves)}, used with gradient recording off "
+                f"(first at {leaves[0].used_at})."
+            )
+
     def _conclude_starved(self, unheld: list[Leaf]) -> None:
         groups: dict[tuple[Site | None, str], list[Leaf]] = defaultdict(list)
         idle = []
         for leaf, (holder, was_used) in self._starved.items():
             if leaf.has_gradient or leaf.updated_by_hand:
                 continue
-            if was_used:
-                groups[self._why_starved(leaf, holder)].append(leaf)
+            if was_used and not leaf.was_differentiated:
+                groups[self._why_starved(leaf)].append(leaf)
             elif unheld and not self._fed_steps:
                 why = f"The gradients go to other tensors, such as {unheld[0].name}."
                 groups[holder, why].append(leaf)
@@ -122,11 +134,11 @@ class Training:
             self._record.report(Trouble(kind, site or self._record.start, message))
         if idle:
             self._record.note(
-                f"An optimiser holds {_names(idle)}, which no gradient reached and which no "
-                "training pass was seen to use."
+                f"An optimiser holds {_names(idle)}, which no gradient reached. That is expected "
+                "of a branch that the run never took, or that the loss does not depend on."
             )
 
-    def _why_starved(self, leaf: Leaf, holder: Site | None) -> tuple[Site | None, str]:
+    def _why_starved(self, leaf: Leaf) -> tuple[Site | None, str]:
         if leaf.used_without_grad:
             why = (
                 "This line computes with gradient recording off, as it is under `no_grad` and in "
@@ -134,7 +146,7 @@ class Training:
             )
             return leaf.used_at, why
         if not self._record.pass_count and not self._record.unseen:
-            return holder, "No backward pass ran."
+            return self._step_site, "No backward pass ran before this step."
         if leaf.cut:
             return leaf.cut.site, f"This line {leaf.cut.how}."
         return leaf.used_at, "This line uses it, but no backward pass came back through its result."
@@ -164,7 +176,7 @@ class Training:
         if not leaf.registered:
             why = (
                 "`parameters()` lists only what a module registers: an nn.Parameter or a module "
-                "that is an attribute, or that is in an nn.ModuleList, nn.ParameterList or the like."
+                "that is an attribute, or is in a container such as nn.ModuleList."
             )
             return made_at, why
         if leaf.made_at and leaf.groups_before >= holding.group_number:

@@ -124,15 +124,15 @@ class Watchers(TorchFunctionMode):
         if self.scene.here.dataflow:
             self.scene.here.dataflow.see(operation, function)
         if operation.name in HOOK_METHODS:
-            self._tensor_hook_registered(operation.operands[0], result)
+            self._tensor_hook_registered(operation, result)
         elif operation.name == internals.SCALER_CHECK:
             self.nonfinite.scaler_checked()
 
-    def _tensor_hook_registered(self, tensor: Tensor, handle: Any) -> None:
-        table = internals.table_of(handle)
+    def _tensor_hook_registered(self, operation: Operation, handle: Any) -> None:
+        tensor, table = operation.operands[0], internals.table_of(handle)
         for kind, each in internals.tensor_hooks(tensor):
             if each is table:
-                self.hooks.registered(kind, table, handle.id)
+                self.hooks.registered(kind, table, handle.id, operation.by_user)
         if tensor.grad_fn is not None:
             known = label_of(tensor.grad_fn).tensor_hooks
             if not any(reference() is table for reference in known):
