@@ -149,7 +149,8 @@ class Screen(Watch):
             Text.assemble((name[0], "bold cyan"), f":{name}") for name in self._commands()
         )
         try:
-            top = [views.heading(self.kata), "", views.task(self.kata)]
+            pointer = Text("The story behind it: press s, or open the README.md there.", "dim")
+            top = [views.heading(self.kata), pointer, "", views.task(self.kata)]
         except (KataError, OSError) as error:
             top = [Text(printable(str(error)), "red")]
         bar = views.progress_bar(self._progress.workspace.katas, self._progress.read())

@@ -13,6 +13,7 @@ import runpy
 import select
 import sys
 import threading
+from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -61,6 +62,7 @@ class Host:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self.collected: dict[Kata, list[pytest.Item]] = {}
         self.collection_errors: list[str] = []
+        self.folders: dict[Path, object] = {}
 
     def emit(self, event: str, **fields: Any) -> None:
         line = f"{self.marker}{json.dumps({'event': event, **fields})}\n".encode()
@@ -69,6 +71,11 @@ class Host:
 
     def pytest_collection(self) -> bool:
         return True  # Each kata is collected when it is first asked for.
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_directory(self, path: Path) -> Generator[None, object, object]:
+        # A conftest's fixtures belong to its folder's first node, so later collections reuse it.
+        return self.folders.setdefault(path, (yield))
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:

@@ -1,0 +1,18 @@
+import pytest
+from hypothesis import settings
+
+from support import copy_workspace
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """The five forum katas, unsolved, under a path with spaces and accents."""
+    return copy_workspace(tmp_path / "mes katas d'été")
+
+
+@pytest.fixture
+def kata(workspace):
+    return workspace.find("inplace_saved_output")

@@ -1,0 +1,112 @@
+"""Helpers that the test modules share."""
+
+import json
+import os
+import queue
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from autograd_katas.catalog import Workspace
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+BUILT_IN = Workspace(REPOSITORY)
+FORUM = BUILT_IN.select(["01_forum"])
+KATA = [sys.executable, "-m", "autograd_katas"]
+PATIENCE = 120
+
+
+def copy_workspace(root, katas=FORUM):
+    """An unsolved workspace, whatever has been done to the answers in the repository."""
+    for kata in katas:
+        for folder in (kata.folder, kata.solution_folder):
+            target = root / folder.relative_to(REPOSITORY)
+            shutil.copytree(folder, target, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copyfile(kata.starter, root / kata.answer.relative_to(REPOSITORY))
+    shutil.copy(REPOSITORY / "katas" / "pytest.ini", root / "katas")
+    return Workspace(root.resolve())
+
+
+def solve(kata):
+    kata.answer.write_bytes(BUILT_IN.find(kata.slug).solution.read_bytes())
+
+
+def environment(**extra):
+    """As a user has it: bytecode is written, and nothing is left over from this pytest run."""
+    unwanted = ("PYTEST_", "PYTHONDONTWRITEBYTECODE", "FORCE_COLOR", "NO_COLOR", "COLUMNS", "LINES")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
+    return {name: value for name, value in kept.items() if name != "CI"} | extra
+
+
+def run(command, cwd, stdin="", **extra):
+    return subprocess.run(
+        [str(part) for part in command],
+        cwd=cwd,
+        env=environment(**{"COLUMNS": "200"} | extra),
+        input=stdin,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=600,
+    )
+
+
+def run_kata(cwd, *arguments, **options):
+    return run([*KATA, *arguments], cwd, **options)
+
+
+def run_pytest(cwd, *arguments, **options):
+    return run([sys.executable, "-m", "pytest", *arguments], cwd, **options)
+
+
+def wait_until(condition, describe=lambda: "", seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"Gave up waiting. {describe()}"
+        time.sleep(0.02)
+    return result
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def spinning(pid_file):
+    """An answer that says which process it is, and then never ends."""
+    return (
+        f"import os, pathlib\npathlib.Path({str(pid_file)!r}).write_text(str(os.getpid()))\n"
+        "while True: pass\n"
+    )
+
+
+def read_pid(pid_file):
+    return int(wait_until(lambda: pid_file.exists() and pid_file.read_text()))
+
+
+@contextmanager
+def watching(kata, *arguments, **extra):
+    """`kata watch --json`: gives the process, and a function that waits for the next verdict."""
+    process = subprocess.Popen(
+        [*KATA, "watch", kata.slug, "--json", *arguments],
+        cwd=kata.root,
+        env=environment(**extra),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+    )
+    lines = queue.SimpleQueue()
+    reader = threading.Thread(target=lambda: [lines.put(line) for line in process.stdout])
+    reader.start()
+    try:
+        yield process, lambda: json.loads(lines.get(timeout=PATIENCE))
+    finally:
+        process.terminate()
+        process.wait(PATIENCE)
+        reader.join()
+        process.stdout.close()

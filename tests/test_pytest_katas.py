@@ -1,0 +1,169 @@
+"""`pytest katas/`, run the way a learner runs it."""
+
+import re
+from importlib.metadata import distribution
+from xml.etree import ElementTree
+
+import pytest
+import torch
+
+from autograd_katas.learn.progress import Progress
+from support import BUILT_IN, copy_workspace, run_pytest, solve
+
+
+def table(result):
+    rows = re.findall(r"^(solved|unsolved|part run) +\w+/\d+_(\w+) ", result.stdout, re.MULTILINE)
+    return {slug: word for word, slug in rows}
+
+
+def section(result, slug):
+    text = re.search(rf"_ {slug} _+\n(.*?)\n(___|===)", result.stdout, re.DOTALL)[1]
+    return " ".join(text.split())
+
+
+def test_fresh_forum_katas_fail_each_with_its_symptom_and_line(workspace):
+    result = run_pytest(workspace.root, "katas/", "--junitxml=report.xml")
+    assert result.returncode == 1
+    assert table(result) == {kata.slug: "unsolved" for kata in workspace.katas}
+    for kata in workspace.katas:
+        assert re.search(kata.meta.symptom.match, section(result, kata.slug))
+        assert re.search(rf"{kata.slug}\.py:\d+", section(result, kata.slug))
+    assert "0 of 5 solved. Ran on: cpu" in result.stdout
+    assert len(result.stdout.splitlines()) < 55
+    suite = ElementTree.parse(workspace.root / "report.xml").find("testsuite")
+    assert (suite.get("errors"), suite.get("skipped")) == ("0", "0")
+    assert "invalid number of grad_input" in suite.find("testcase/failure").get("message")
+
+
+def test_all_the_fresh_katas_fail_readably(tmp_path):
+    workspace = copy_workspace(tmp_path, BUILT_IN.katas)
+    result = run_pytest(workspace.root, "katas/", COLUMNS="100")
+    assert table(result) == {kata.slug: "unsolved" for kata in BUILT_IN.katas}
+    assert re.search(r"= \d+ failed, \d+ passed in ", result.stdout)
+    assert len(result.stdout.splitlines()) < 45 + 3 * len(BUILT_IN.katas)
+
+
+def test_a_fix_passes_from_inside_its_folder_and_is_remembered(kata):
+    source = kata.solution.read_text().replace("\n", "\r\n")
+    kata.answer.write_bytes(source.encode("utf-8-sig"))
+    result = run_pytest(kata.folder)
+    assert (result.returncode, table(result)) == (0, {kata.slug: "solved"})
+    assert Progress(kata.root).read().solved(kata)
+
+
+@pytest.mark.parametrize("selection", ["keyword", "node id"])
+def test_passing_some_checks_is_not_solving(kata, selection):
+    check = "test_the_handle_ends_the_shift"
+    arguments = ["katas", "-k", check] if selection == "keyword" else [f"{kata.checks}::{check}"]
+    result = run_pytest(kata.root, *arguments)
+    assert (result.returncode, table(result)) == (0, {kata.slug: "part run"})
+    assert not Progress(kata.root).read().solved(kata)
+
+
+def test_stop_at_first_failure_and_full_tracebacks(workspace):
+    result = run_pytest(workspace.root, "katas", "-x", "--tb=long")
+    assert table(result) == {"backward_hook_return": "unsolved"}
+    assert "1 failed in" in result.stdout
+    assert "E       " in result.stdout
+
+
+def test_verbose_shows_every_failure_and_the_learners_prints(kata):
+    kata.answer.write_text(kata.starter.read_text() + "\nprint('my \\x1b[2J clue')\n")
+    result = run_pytest(kata.folder, "-v")
+    assert re.search(r"::test_the_handle_ends_the_shift\[cpu\] PASSED", result.stdout)
+    assert "This module returns its input itself." in result.stdout
+    assert "my \\x1b[2J clue" in result.stdout
+
+
+def test_pdb_stops_in_the_learners_frame(kata):
+    kata.answer.write_text("def shift_output(module, amount):\n    raise ValueError('oops')\n")
+    result = run_pytest(kata.folder, "--pdb", stdin="p ('amount', amount)\nq\n")
+    assert "('amount', 1.5)" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        {
+            "def broken(:\n": "SyntaxError",
+            "import sys\nsys.exit(0)\n": "SystemExit: 0",
+            "import pytest\npytest.skip('later', allow_module_level=True)\n": "Skipped: later",
+            "": "defines no `fill_peak_gradients`",
+        },
+        {
+            "import os\ndef deeplift(*_): os._exit(0)\n": "os._exit(0)",
+            "import pytest\ndef shift_output(*_): pytest.xfail('known')\n": "XFailed: known",
+            "import pytest\ndef Tree(*_): pytest.exit('bye', 0)\n": "pytest.exit('bye')",
+            "import unittest\nraise unittest.SkipTest('no')\n": "SkipTest: no",
+        },
+    ],
+)
+def test_a_broken_file_fails_its_own_kata_with_the_real_cause(workspace, sabotage):
+    *broken, last = workspace.katas
+    solve(last)
+    for kata, source in zip(broken, sabotage, strict=True):
+        kata.answer.write_text(source)
+    result = run_pytest(workspace.root, "katas")
+    assert result.returncode == 1
+    assert list(table(result).values()) == ["unsolved"] * 4 + ["solved"]
+    assert re.search(r"= \d+ failed, \d+ passed in ", result.stdout)
+    for kata, cause in zip(broken, sabotage.values(), strict=True):
+        assert cause in section(result, kata.slug)
+
+
+def test_global_state_does_not_reach_the_next_kata(workspace):
+    first, *rest = workspace.katas
+    for kata in rest:
+        solve(kata)
+    first.answer.write_text(
+        "import torch\n"
+        "from torch.optim.optimizer import register_optimizer_step_pre_hook\n"
+        "torch.nn.modules.module.register_module_forward_hook(lambda *_: 1 / 0)\n"
+        "torch.nn.modules.module.register_module_backward_hook(lambda *_: 1 / 0)\n"
+        "register_optimizer_step_pre_hook(lambda *_: 1 / 0)\n"
+        "torch.autograd.graph.saved_tensors_hooks(lambda t: 1 / 0, lambda t: t).__enter__()\n"
+        "torch.set_grad_enabled(False)\n"
+        "torch.set_default_dtype(torch.float16)\n"
+        "torch.set_autocast_enabled('cpu', True)\n"
+        "torch.set_default_device('meta')\n"
+    )
+    result = run_pytest(workspace.root, "katas")
+    assert list(table(result).values()) == ["unsolved"] + ["solved"] * 4
+
+
+def test_a_warning_fails_a_solution_but_not_an_answer(kata):
+    noisy = kata.solution.read_text() + "\nimport warnings\nwarnings.warn('careful')\n"
+    kata.answer.write_text(noisy)
+    kata.solution.write_text(noisy)
+    assert run_pytest(kata.folder).returncode == 0
+    strict = run_pytest(kata.folder, "--solutions")
+    assert strict.returncode == 1
+    assert "UserWarning: careful" in strict.stdout
+
+
+def test_a_missing_device_is_an_error(workspace):
+    missing = "cuda" if torch.backends.mps.is_available() else "mps"
+    result = run_pytest(workspace.root, "katas", "--device", missing)
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "finds no such device" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "usual", "needs_float64"),
+    [([], {"cpu", "cuda"}, {"cpu", "cuda"}), (["--device", "mps"], {"mps"}, {"cpu"})],
+)
+def test_checks_are_planned_on_the_devices_that_torch_reports(
+    workspace, arguments, usual, needs_float64
+):
+    (workspace.root / "pretend.py").write_text(
+        "import torch\ntorch.cuda.is_available = torch.backends.mps.is_available = lambda: True\n"
+    )
+    result = run_pytest(workspace.root, "katas", "-p", "pretend", "--co", "-q", *arguments)
+    assert set(re.findall(r"test_blame_reaches_the_root\[(\w+)", result.stdout)) == usual
+    assert set(re.findall(r"test_gradcheck_passes\[(\w+)", result.stdout)) == needs_float64
+
+
+def test_other_projects_pytest_runs_are_left_alone():
+    assert {point.group for point in distribution("autograd-katas").entry_points} == {
+        "console_scripts"
+    }
