@@ -1,0 +1,97 @@
+import pytest
+import torch
+
+from autograd_katas.checks import expect_close, require
+
+SHAPE = (3, 5, 4)
+
+
+def plain_norm(x, weight, eps):
+    return weight * x / (x.square().mean(dim=-1, keepdim=True) + eps).sqrt()
+
+
+def norm_of(answer):
+    require(
+        isinstance(answer.RMSNorm, type) and issubclass(answer.RMSNorm, torch.autograd.Function),
+        "RMSNorm should still be a torch.autograd.Function.",
+    )
+    return answer.RMSNorm.apply
+
+
+def leaves(device, dtype, *shapes):
+    return [torch.randn(shape, dtype=dtype).to(device).requires_grad_() for shape in shapes]
+
+
+def gradients(output, inputs, upstream):
+    # The product's backward makes a new gradient, so the answer never gets hold of `upstream`.
+    loss = (output * upstream.detach()).sum()
+    return torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)
+
+
+def test_the_block_matches_plain_autograd(answer, device, dtype):
+    *inputs, upstream = leaves(device, dtype, SHAPE, (4, 4), (4,), SHAPE)
+    x, mixer, weight = inputs
+    plain = x + plain_norm((x @ mixer).tanh(), weight, 0.05)
+    output = answer.block(x, mixer, weight, 0.05)
+    expect_close(output, plain, "The block's output")
+    got, expected = gradients(output, inputs, upstream), gradients(plain, inputs, upstream)
+    expect_close(got[2], expected[2], "The block's gradient for weight")
+    expect_close(got[1], expected[1], "The block's gradient for mixer")
+    expect_close(
+        got[0],
+        expected[0],
+        "The block's gradient for x",
+        "Those for mixer and weight are right. What else adds to the gradient of x?",
+    )
+
+
+@pytest.mark.parametrize("shape", [SHAPE, (6, 3), (5,)], ids=str)
+def test_the_norm_alone_matches_plain_autograd(answer, device, dtype, shape):
+    x, weight, upstream = leaves(device, dtype, shape, shape[-1:], shape)
+    plain, output = plain_norm(x, weight, 0.3), norm_of(answer)(x, weight, 0.3)
+    expect_close(output, plain, "The norm's output")
+    got, expected = (gradients(y, [x, weight], upstream) for y in (output, plain))
+    expect_close(got[0], expected[0], "The norm's gradient for x")
+    expect_close(got[1], expected[1], "The norm's gradient for weight")
+
+
+def test_a_branch_added_to_the_norm_keeps_its_gradient(answer, device, dtype):
+    x, weight, other, upstream = leaves(device, dtype, SHAPE, (4,), SHAPE, SHAPE)
+    # Made first, so that its backward runs after the norm's.
+    branch = other * 1
+    got, _ = gradients(branch + norm_of(answer)(x, weight, 1e-6), [other, x], upstream)
+    expect_close(
+        got,
+        upstream,
+        "The gradient of `branch` in `branch + RMSNorm.apply(...)`",
+        "An addition hands the very same gradient tensor to both of its inputs.",
+    )
+
+
+def test_backward_works_after_a_sum(answer, device, dtype):
+    x, weight = leaves(device, dtype, SHAPE, (4,))
+    (expected,) = torch.autograd.grad(plain_norm(x, weight, 0.1).sum(), x)
+    norm_of(answer)(x, weight, 0.1).sum().backward()
+    expect_close(x.grad, expected, "The gradient for x, when the loss is the norm's sum")
+
+
+def test_the_callers_tensors_are_unchanged(answer, device, dtype):
+    x, weight, upstream = leaves(device, dtype, SHAPE, (4,), SHAPE)
+    held = {"The gradient passed to backward()": upstream, "x": x, "weight": weight}
+    before = {name: tensor.detach().clone() for name, tensor in held.items()}
+    norm_of(answer)(x, weight, 1e-6).backward(upstream.detach())
+    for name, tensor in held.items():
+        advice = "Backward owns only the tensors that it makes itself."
+        expect_close(tensor, before[name], f"{name}, after backward", advice)
+
+
+def test_a_retained_graph_gives_the_same_gradient_again(answer, device, dtype):
+    x, weight, upstream = leaves(device, dtype, SHAPE, (4,), SHAPE)
+    output = norm_of(answer)(x, weight, 1e-6)
+    first = gradients(output, x, upstream)[0].clone()
+    expect_close(
+        gradients(output, x, upstream)[0],
+        first,
+        "The gradient from a second backward",
+        "What forward saved must still be intact after the first.",
+    )
