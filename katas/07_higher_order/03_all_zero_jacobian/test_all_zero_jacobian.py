@@ -1,0 +1,98 @@
+from copy import deepcopy
+
+import torch
+from torch import nn
+
+from autograd_katas.checks import expect_close, require
+
+
+class Tied(nn.Module):
+    """One weight in two layers, a buffer, and a parameter that belongs to no layer."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(3, 3), nn.Linear(3, 3, bias=False)
+        self.second.weight = self.first.weight
+        self.gain = nn.Parameter(torch.randn(3))
+        self.register_buffer("centre", torch.randn(3))
+
+    def forward(self, x):
+        return self.gain * self.second(self.first(x - self.centre).tanh())
+
+
+def network(device, dtype):
+    return nn.Sequential(nn.Linear(3, 5), nn.Tanh(), nn.Linear(5, 2)).to(device, dtype)
+
+
+def inputs(device, dtype):
+    return torch.randn(4, 3, dtype=dtype).to(device)
+
+
+def row_by_row(model, x):
+    """The Jacobian from plain autograd, with one backward for each entry of the output."""
+    twin = deepcopy(model).requires_grad_()
+    parameters, output = dict(twin.named_parameters()), twin(x)
+    rows = [
+        torch.autograd.grad(entry, list(parameters.values()), retain_graph=True)
+        for entry in output.flatten()
+    ]
+    return {
+        name: torch.stack(column).unflatten(0, output.shape)
+        for name, column in zip(parameters, zip(*rows, strict=True), strict=True)
+    }
+
+
+def expect_jacobian(answer, model, x, suggests):
+    expected, got = row_by_row(model, x), answer.parameter_jacobian(model, x)
+    require(isinstance(got, dict), f"Expected a dict of tensors, got a {type(got).__name__}.")
+    require(set(got) == set(expected), f"Expected the keys {list(expected)}, got {list(got)}.")
+    for name, due in expected.items():
+        require(
+            not isinstance(got[name], torch.Tensor) or got[name].any(),
+            f"The Jacobian for {name} is all zeros, though the output depends on that parameter.\n"
+            "Is the output computed from the very tensors that are being differentiated?",
+        )
+        expect_close(got[name], due, f"The Jacobian for {name}", suggests)
+
+
+def test_the_jacobian_matches_plain_autograd(answer, device, dtype):
+    advice = "Each entry of the output has a gradient of its own."
+    expect_jacobian(answer, network(device, dtype), inputs(device, dtype), advice)
+
+
+def test_it_works_with_tied_weights_and_buffers(answer, device, dtype):
+    advice = "This model uses first.weight in two layers, and both uses count."
+    expect_jacobian(answer, Tied().to(device, dtype), inputs(device, dtype), advice)
+
+
+def test_frozen_parameters_are_included(answer, device, dtype):
+    model = network(device, dtype)
+    model[0].requires_grad_(False)
+    expect_jacobian(answer, model, inputs(device, dtype), "The first layer is frozen.")
+
+
+def test_the_model_is_left_as_it_was(answer, device, dtype):
+    model = network(device, dtype)
+    model[0].bias.requires_grad_(False)
+    model[2].weight.grad = torch.ones_like(model[2].weight)
+    before = {name: (p, p.detach().clone()) for name, p in model.named_parameters()}
+    answer.parameter_jacobian(model, inputs(device, dtype))
+    after = dict(model.named_parameters())
+    for name, (parameter, values) in before.items():
+        require(
+            after.get(name) is parameter,
+            f"{name} is no longer the Parameter that it was, so an optimiser would miss it.",
+        )
+        expect_close(parameter, values, f"The values of {name}")
+        require(parameter.requires_grad == (name != "0.bias"), f"{name}.requires_grad changed.")
+        if name == "2.weight":
+            expect_close(parameter.grad, torch.ones_like(values), f"{name}.grad, which held ones")
+        else:
+            require(parameter.grad is None, f"{name}.grad was None, and has been filled in.")
+
+
+def test_the_kernel_holds_the_inner_products(answer, device, dtype):
+    model, x = network(device, dtype), inputs(device, dtype)
+    blocks = [block.flatten(start_dim=1) for block in row_by_row(model, x).values()]
+    expected = sum(block @ block.T for block in blocks)
+    expect_close(answer.tangent_kernel(model, x), expected, "The tangent kernel")
