@@ -1,5 +1,6 @@
 """Helpers that the test modules share."""
 
+import io
 import json
 import os
 import queue
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+import zipfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -110,3 +112,11 @@ def watching(kata, *arguments, **extra):
         process.wait(PATIENCE)
         reader.join()
         process.stdout.close()
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()

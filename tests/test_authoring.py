@@ -90,7 +90,9 @@ FLAWS = [
 ]
 
 
-@pytest.mark.parametrize(("number", "flaw"), list(enumerate(FLAWS)), ids=[flaw[3] for flaw in FLAWS])
+@pytest.mark.parametrize(
+    ("number", "flaw"), list(enumerate(FLAWS)), ids=[flaw[3] for flaw in FLAWS]
+)
 def test_verify_notices(studio, number, flaw):
     (root, runner), (file, old, new, fault) = studio, flaw
     kata = scaffold(Workspace(root), "ours", f"flawed_{number}")

@@ -55,6 +55,9 @@ LEARN, WORKSPACE, TEACH = "Learn", "Your workspace", "Teach and write"
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 console = Console(highlight=False, markup=False, emoji=False)
+if not console.is_terminal:
+    # Wide enough that no kata's path is broken across lines in a log.
+    console.width = max(console.width, 120)
 
 
 def _workspace() -> Workspace:

@@ -69,9 +69,10 @@ def _absent(
     if near := _misnamed(contents, kata, all_slugs, workspaces):
         return NoAnswer(Outcome.MISSING, f"{reason} {_names(near)} looks misnamed: rename it.")
     if contents.unopened:
-        return NoAnswer(
-            Outcome.UNREADABLE, f"No {kata.answer.name} was found. {contents.unopened[0]}"
-        )
+        # Beside other code, the archive is more likely data than the missing answer.
+        has_code = any(file.path.suffix.lower() == ".py" for file in contents.files)
+        reason = f"No {kata.answer.name} was found. {contents.unopened[0]}"
+        return NoAnswer(Outcome.MISSING if has_code else Outcome.UNREADABLE, reason)
     if set_aside:
         reason += f" Reference solutions and backups do not count: {_names(set_aside)}."
     return NoAnswer(Outcome.MISSING, reason)

@@ -86,13 +86,9 @@ def opened(path: Path) -> Iterator[Contents]:
         else:
             raise Unreadable(f"{path.name} is not a zip. Unpack it, or ask for a zip.")
         # Course sites wrap each upload, zip or not, in a folder or zip of their own.
-        unopened = [
-            f"{file.path} is not a zip." for file in files if file.path.suffix in OTHER_ARCHIVES
-        ]
-        inner = [file for file in files if file.path.suffix.lower() == ".zip"]
-        if len(inner) > INNER_ARCHIVES:
-            unopened.append(f"Only the first {INNER_ARCHIVES} zips inside it were opened.")
-        for file in inner[:INNER_ARCHIVES]:
+        inner = [file for file in files if file.path.suffix.lower() == ".zip"][:INNER_ARCHIVES]
+        unopened = []
+        for file in inner:
             try:
                 # On disk it can be read in place; inside a zip it must be held in memory.
                 on_disk = path / file.path
@@ -102,6 +98,11 @@ def opened(path: Path) -> Iterator[Contents]:
                 files += _zip_files(source, str(file.path), file.path, stack)
             except Unreadable as error:
                 unopened.append(str(error))
+        for file in files:
+            if file.path.suffix.lower() in OTHER_ARCHIVES:
+                unopened.append(f"{file.path} is not a zip.")
+            elif file.path.suffix.lower() == ".zip" and file not in inner:
+                unopened.append(f"{file.path} was not opened: too many zips, or nested too deep.")
         yield Contents(files, unopened)
 
 

@@ -32,8 +32,8 @@ def search(katas: Sequence[Kata], query: str) -> list[Kata]:
     spread = Counter(word for texts in phrases.values() for word in set().union(*texts))
 
     def weight(words: set[str]) -> float:
-        # Rare words say the most. One that no kata uses counts against a match, but lightly.
-        return sum(math.log(1 + len(katas) / spread[w]) ** 2 if spread[w] else 2 for w in words)
+        # Rare words say the most. One that no kata uses counts against every match.
+        return sum(math.log(1 + len(katas) / spread[w]) ** 2 if spread[w] else 6 for w in words)
 
     def closeness(asked: set[str], known: set[str]) -> float:
         shared = weight(asked & known)

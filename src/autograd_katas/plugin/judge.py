@@ -130,7 +130,10 @@ def pytest_runtest_makereport(
 
     loaded = item.stash.get(_ANSWER, None)
     error = (loaded and loaded._load_error) or call.excinfo.value
-    warned = [f"{w.category.__name__}: {w.message}" for w in item.stash.get(_WARNED, [])]
+    warned = [
+        f"{warning.category.__name__}: {warning.message}".partition(" (Triggered internally")[0]
+        for warning in item.stash.get(_WARNED, [])
+    ]
     problem = diagnose(check_name(item), error, loaded, warned)
     item.stash.setdefault(PROBLEM, problem)
     text = describe(problem, file_under_test(item.config, kata).name)

@@ -35,6 +35,9 @@ class Link:
             "OMP_NUM_THREADS": "1",
             "MPLBACKEND": "agg",
         }
+        if settings["device"] == "cpu":
+            # With the GPU out of sight, the host is free to fork.
+            environment["CUDA_VISIBLE_DEVICES"] = "-1"
         argument = json.dumps({**settings, "marker": self._marker})
         self._process = subprocess.Popen(
             [sys.executable, "-u", "-P", "-m", "autograd_katas.runner.host", argument],

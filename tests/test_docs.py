@@ -1,0 +1,36 @@
+"""The docs agree with the product."""
+
+import doctest
+import re
+import sys
+
+import pytest
+
+from support import BUILT_IN, REPOSITORY, run
+
+PAGES = [*REPOSITORY.glob("*.md"), *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def test_the_primers_examples_run_as_shown():
+    primer = str(REPOSITORY / "docs" / "primer.md")
+    results = doctest.testfile(primer, module_relative=False, optionflags=doctest.ELLIPSIS)
+    assert results.attempted > 20
+    assert results.failed == 0
+
+
+def test_the_kata_table_is_current():
+    printed = run([sys.executable, "scripts/kata_table.py"], REPOSITORY).stdout
+    assert (REPOSITORY / "docs" / "katas.md").read_text() == printed, "Run `make docs`."
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_kata_names_lead_somewhere(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+    for names in re.findall(r"(?:--katas|kata watch) ([a-z][\w,]+)", text):
+        assert BUILT_IN.select([names])

@@ -1,0 +1,157 @@
+"""Which file is graded, for submissions as students really hand them in."""
+
+import io
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograd_katas.grade import submissions
+from autograd_katas.grade.marking import partial_credit
+from autograd_katas.grade.picking import NoAnswer, pick
+from autograd_katas.grade.submissions import Unreadable, list_submissions, opened
+from support import BUILT_IN, zipped
+
+KATA = BUILT_IN.find("inplace_saved_output")
+NAME, STARTER = KATA.answer.name, KATA.starter.read_bytes()
+IN_PLACE = f"katas/01_forum/02_inplace_saved_output/{NAME}"
+REFERENCE = f"solutions/01_forum/02_inplace_saved_output/{NAME}"
+
+
+def picked(path):
+    with opened(path) as contents:
+        return pick(contents, KATA, [kata.slug for kata in BUILT_IN.katas])
+
+
+@pytest.fixture(params=["folder", "zip", "zip in a folder", "zip in a zip"])
+def hand_in(request, tmp_path):
+    def write(files):
+        if "in a" in request.param:
+            files = {"upload.zip": zipped(files)}
+        if request.param.endswith("zip"):
+            (tmp_path / "student.zip").write_bytes(zipped(files))
+            return tmp_path / "student.zip"
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_bytes(content)
+        return tmp_path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {NAME: b"mine"},
+        {f"a/b c/é/{NAME.upper()}": b"mine"},
+        {f"solutions/{NAME}": b"mine"},
+        {f"My solutions/{IN_PLACE}": b"mine"},
+        {f"one/{NAME}": b"mine", f"two/{NAME}": b"\xef\xbb\xbfmine"},
+        {NAME: b"mine", f"backup/{NAME}": b"older", f"old/{NAME}": b"oldest"},
+        {
+            f"repo/{IN_PLACE}": b"mine",
+            f"repo/{REFERENCE}": b"reference",
+            f"repo/.venv/lib/bundled/{IN_PLACE}": STARTER,
+            f"repo/env/lib/site-packages/autograd_katas/bundled/{IN_PLACE}": STARTER,
+            f"repo/.kata/backups/{NAME}": b"older",
+            f"repo/katas/.ipynb_checkpoints/{NAME}": b"older",
+            f"__MACOSX/repo/{IN_PLACE}": b"resource fork",
+            "repo/conftest.py": b"raise SystemExit",
+        },
+    ],
+    ids=["flat", "deep", "own solutions", "wrapped", "twins", "backups", "whole repository"],
+)
+def test_the_students_own_file_is_found(hand_in, files):
+    assert picked(hand_in(files)).content == b"mine"
+
+
+@pytest.mark.parametrize(
+    ("files", "outcome", "reason"),
+    [
+        ({"notes.txt": b""}, "missing", f"No {NAME} was handed in.$"),
+        ({REFERENCE: b"reference"}, "missing", "do not count"),
+        ({f"a/{NAME}": b"one", f"b/{NAME}": b"two"}, "ambiguous", f"a/{NAME}, .*b/{NAME}"),
+        ({IN_PLACE: STARTER, NAME: b"mine"}, "ambiguous", "Several candidates"),
+        ({f"a/{IN_PLACE}": b"one", f"b/{IN_PLACE}": b"two"}, "ambiguous", "Several"),
+        ({"inplace_saved_output (1).py": b"mine"}, "missing", r"\(1\).py looks misnamed"),
+        ({"inplace-saved-ouput.py": b"mine"}, "missing", "misnamed"),
+        ({f"{NAME}.txt": b"mine"}, "missing", "misnamed"),
+        ({f"test_{NAME}": b"", "wrong_grad_count.py": b""}, "missing", "handed in.$"),
+        ({NAME: b"#" * (2**20 + 1)}, "unreadable", "limit of 1 MB"),
+        ({"work.rar": b""}, "unreadable", "work.rar is not a zip"),
+    ],
+)
+def test_no_answer_comes_with_its_reason(hand_in, files, outcome, reason):
+    with pytest.raises(NoAnswer, match=reason) as absent:
+        picked(hand_in(files))
+    assert absent.value.outcome == outcome
+
+
+def test_an_untouched_repository_is_graded_on_its_starter_not_its_solutions(hand_in):
+    files = {IN_PLACE: STARTER, REFERENCE: b"reference", f"solutions copy/{NAME}": b"reference"}
+    assert picked(hand_in(files)).content == STARTER
+
+
+def test_a_stray_copy_is_mentioned_and_not_graded(hand_in):
+    choice = picked(hand_in({IN_PLACE: b"mine", f"scratch/{NAME}": b"draft"}))
+    assert choice.content == b"mine"
+    assert f"scratch/{NAME}" in choice.remark
+
+
+def test_odd_member_names_unpack_nothing(tmp_path):
+    archive = tmp_path / "deep" / "student.zip"
+    archive.parent.mkdir()
+    archive.write_bytes(
+        zipped({"../up.py": b"", f"{tmp_path}/abs.py": b"", f"win\\{NAME}": b"mine"})
+    )
+    assert picked(archive).content == b"mine"
+    assert sorted(tmp_path.rglob("*")) == [archive.parent, archive]
+
+
+def test_a_link_is_not_an_answer(tmp_path):
+    (tmp_path / NAME).symlink_to(KATA.solution)
+    with pytest.raises(NoAnswer, match="is a link"):
+        picked(tmp_path)
+
+
+def test_archives_past_the_limits_are_refused(tmp_path, monkeypatch):
+    archive, buffer = tmp_path / "student.zip", io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_BZIP2) as packed:
+        packed.writestr(NAME, b"mine")
+    archive.write_bytes(buffer.getvalue())
+    with pytest.raises(NoAnswer, match="unusual compression"):
+        picked(archive)
+    monkeypatch.setattr(submissions, "ARCHIVE_LIMIT", 10)
+    with pytest.raises(Unreadable, match="larger than the limit"):
+        picked(archive)
+
+
+@given(st.data())
+def test_a_damaged_zip_gives_the_true_file_or_a_reason(tmp_path_factory, data):
+    damaged = bytearray(zipped({NAME: b"mine " * 20}))
+    for _ in range(3):
+        damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
+    archive = tmp_path_factory.getbasetemp() / "damaged.zip"
+    archive.write_bytes(damaged)
+    try:
+        assert picked(archive).content == b"mine " * 20
+    except (NoAnswer, Unreadable) as refusal:
+        assert str(refusal)
+
+
+def test_every_folder_and_archive_is_a_student(tmp_path):
+    for folder in ("ana", "J. Doe", "__MACOSX", ".git"):
+        (tmp_path / folder).mkdir()
+    for file in ("ana.zip", "bo.ZIP", "cy.tar.gz", "roster.csv", ".DS_Store"):
+        (tmp_path / file).touch()
+    students, loose = list_submissions(tmp_path)
+    assert {student.student for student in students} == {"ana", "ana.zip", "J. Doe", "bo", "cy"}
+    assert loose == ["roster.csv"]
+
+
+@given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=12))
+def test_partial_credit_is_zero_for_the_starter_and_never_a_full_point(pairs):
+    starter, answer = ({str(n): pair[side] for n, pair in enumerate(pairs)} for side in (0, 1))
+    assert partial_credit(starter, starter) == 0
+    assert 0 <= partial_credit(answer, starter) < 1

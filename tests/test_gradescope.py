@@ -1,0 +1,67 @@
+"""The autograder zip, run on a local copy of Gradescope's folder layout."""
+
+import json
+import os
+import shutil
+import sys
+import zipfile
+from pathlib import Path
+
+import psutil
+
+from support import environment, read_pid, run, run_kata, spinning
+
+
+def test_the_autograder_grades_and_writes_results_as_it_goes(workspace, tmp_path):
+    built = run_kata(workspace.root, "handout", "--gradescope", tmp_path / "built")
+    assert "768 MB: fits the default" in built.stdout
+    root = tmp_path / "autograder"
+    with zipfile.ZipFile(tmp_path / "built" / "autograder.zip") as archive:
+        archive.extractall(root / "source")
+        for script in ("setup.sh", "run_autograder"):
+            assert archive.getinfo(script).external_attr >> 16 & 0o111
+            assert run(["bash", "-n", script], root / "source").returncode == 0
+        assert not [name for name in archive.namelist() if "solutions/" in name]
+    assert "torch==2." in (root / "source" / "requirements.txt").read_text()
+    shutil.copy(root / "source" / "run_autograder", root)
+
+    (root / "submission").mkdir()
+    first, second, third, _, last = workspace.katas
+    shutil.copy(first.solution, root / "submission")
+    shutil.copy(second.answer, root / "submission")
+    (root / "submission" / third.answer.name).write_text(spinning(tmp_path / "pid"))
+    shutil.copy(last.solution, root / "submission")
+    shutil.rmtree(workspace.root)
+
+    def results():
+        return json.loads((root / "results" / "results.json").read_bytes())
+
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with psutil.Popen(["bash", root / "run_autograder"], env=environment(PATH=path)) as process:
+        spinner = read_pid(tmp_path / "pid")
+        assert [test["score"] for test in results()["tests"]] == [1, 0, 0, 0, 0]
+        psutil.Process(spinner).kill()
+        assert process.wait(120) == 0
+
+    tests = results()["tests"]
+    assert results()["score"] == 2
+    words = [test["output"].partition(".")[0] for test in tests]
+    assert words == ["Solved", "Not attempted", "Crashed", "Missing", "Solved"]
+    assert tests[0] | {"output": ""} == {
+        "name": first.slug,
+        "number": "1",
+        "score": 1,
+        "max_score": 1,
+        "status": "passed",
+        "output": "",
+        "output_format": "text",
+        "visibility": "visible",
+    }
+
+
+def test_a_hungry_selection_states_its_memory(workspace, kata, tmp_path):
+    metadata = kata.folder / "kata.toml"
+    metadata.write_text("memory_mb = 1536\n" + metadata.read_text())
+    built = run_kata(workspace.root, "handout", "--gradescope", tmp_path / "a.zip")
+    assert "1536 MB: raise" in built.stdout
+    assert run_kata(workspace.root, "handout", "--gradescope", tmp_path / "a.zip").returncode == 2
