@@ -41,7 +41,7 @@ notebooks: $(READY)
 # Rewrite the table of katas and the README's picture.
 docs: $(READY)
 	$(BIN)/python scripts/kata_table.py > docs/katas.md
-	$(BIN)/python scripts/screenshot.py docs/images/watch.svg
+	PYTHONPATH=tests $(BIN)/python scripts/screenshot.py docs/images/watch.svg
 
 $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
