@@ -95,7 +95,7 @@ class Outcomes:
             raise FailedElsewhere(replace(outcome.reports[0].problem, message=str(error))) from None
 
 
-def run(*scenarios: Scenario, answer: Path | None = None, seconds: float = 12) -> Outcomes:
+def run(*scenarios: Scenario, answer: Path | None = None, seconds: float = 10) -> Outcomes:
     """Call each scenario on both ranks, in a process group of its own, for at most `seconds`.
 
     It is called as `scenario(rank)`, or as `scenario(answer, rank)` with that file freshly loaded.
