@@ -1,4 +1,6 @@
 import importlib
+import sys
+import uuid
 from contextlib import suppress
 from copy import deepcopy
 
@@ -10,7 +12,16 @@ from torch import nn
 from autograd_katas.checks import count_hooks, expect_close, require
 
 # torch.compile imports these on first use. Here, a warm runner pays for them only once.
-for lazy in ("_dynamo.backends.debugging", "_dynamo.repro.after_dynamo", "_inductor.codecache"):
+for lazy in (
+    "_dynamo.backends.cudagraphs",
+    "_dynamo.backends.debugging",
+    "_dynamo.repro.after_dynamo",
+    "_inductor.codecache",
+    "_inductor.sizevars",
+    "distributed.tensor.experimental",
+    "export._trace",
+    "fx.experimental.validator",
+):
     with suppress(ImportError):
         importlib.import_module(f"torch.{lazy}")
 
@@ -28,6 +39,15 @@ def fresh_compiler():
     for name, value in config.get_config_copy().items():
         if value != settings[name]:
             setattr(config, name, settings[name])
+
+
+@pytest.fixture
+def answer(answer, monkeypatch):
+    """Dynamo remembers modules by name, even past a reset, so each load needs a name of its own."""
+    module = answer._module
+    module.__name__ += f"_{uuid.uuid4().hex}"
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    return answer
 
 
 class Branch(nn.Module):
