@@ -71,6 +71,13 @@ def test_the_caller_cannot_change_the_record(answer, device):
     )
 
 
+def test_the_record_has_the_shape_and_dtype_of_the_output(answer, device):
+    model, x = mlp(device).half(), torch.randn(1, 4).to(device).half()
+    with answer.recording(model, ["2"]) as outputs:
+        result = model(x)
+    expect_close(outputs.get("2"), result, "The record of a float16 layer on a batch of one")
+
+
 def test_the_record_is_off_the_graph(answer, device):
     model = mlp(device)
     with answer.recording(model, ["2"]) as outputs:
@@ -103,3 +110,12 @@ def test_no_hook_outlives_the_block(answer, device, fails):
         if fails:
             raise Interrupted
     require(count_hooks(model) == 0, f"Hooks left after the block: {count_hooks(model)}.")
+
+
+def test_other_peoples_hooks_stay(answer, device):
+    model, calls = mlp(device), []
+    model[0].register_forward_hook(lambda module, args, output: calls.append(module))
+    with answer.recording(model, ["0"]):
+        pass
+    model(torch.randn(5, 4).to(device))
+    require(calls, "A hook that was there before the block is gone after it. Remove only yours.")

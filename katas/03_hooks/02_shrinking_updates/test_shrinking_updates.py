@@ -78,6 +78,25 @@ def test_only_this_calls_masks_count(answer, device, dtype):
     expect_same_training(answer, model, schedule, advice, device, dtype)
 
 
+def test_gradients_from_before_the_call_are_ignored(answer, device, dtype):
+    model = network(device, dtype)
+    (x, y), masks = batch(device, dtype), masks_for(model, "0.weight")
+    due = model[0].weight - 0.3 * masks["0.weight"] * gradients(model, x, y)["0.weight"]
+    model(x).sum().backward()
+    answer.train_step(model, torch.optim.SGD(model.parameters(), lr=0.3), x, y, masks)
+    advice = "Another backward had already filled .grad. Only this batch's gradient counts."
+    expect_close(model[0].weight, due, "0.weight after a step", advice)
+
+
+def test_the_masks_stay_as_they_were(answer, device, dtype):
+    model = network(device, dtype)
+    masks, optimizer = masks_for(model, "0.weight"), torch.optim.SGD(model.parameters(), lr=0.3)
+    before = masks["0.weight"].clone()
+    answer.train_step(model, optimizer, *batch(device, dtype), masks)
+    advice = "The caller will use it again in the next step."
+    expect_close(masks.get("0.weight"), before, "The mask after a step", advice)
+
+
 def test_the_loss_is_returned(answer, device, dtype):
     model, (x, y) = network(device, dtype), batch(device, dtype)
     due, optimizer = mse_loss(model(x), y).item(), torch.optim.SGD(model.parameters(), lr=0.3)

@@ -3,10 +3,24 @@ import torch
 from torch import nn
 from torch.nn.functional import linear
 
-from autograd_katas.checks import expect_close, require
+from autograd_katas.checks import count_hooks, expect_close, require
 
 WIDTHS = [4, 7, 5, 6, 3]
 NAMES = ["act1", "act2", "act3", "act4"]
+
+
+class Ripple(nn.Module):
+    """An activation that is not one of torch's own."""
+
+    def __init__(self, frequency=1.0):
+        super().__init__()
+        self.frequency = frequency
+
+    def forward(self, x):
+        return (self.frequency * x).sin()
+
+    def extra_repr(self):
+        return f"frequency={self.frequency}"
 
 
 def stages_of(weights, x, function):
@@ -38,6 +52,24 @@ def test_each_stage_gets_its_own_figure(answer, device):
     expect_close(torch.tensor(got), due, "The fractions of zeros")
 
 
+def test_only_exact_zeros_count(answer, device):
+    model = answer.build_mlp(WIDTHS, nn.Hardshrink(0.3)).to(device)
+    x = torch.randn(9, 4).to(device)
+    first = stages_of(model.state_dict(), x, nn.Hardshrink(0.3))[0]
+    expect_close(
+        torch.tensor(float(answer.zero_fractions(model, ["act1"], x)["act1"])),
+        (first == 0).float().mean().cpu(),
+        "The fraction of zeros after a Hardshrink",
+        "This activation returns negative values too, and they are not zeros.",
+    )
+
+
+def test_measuring_leaves_no_hook(answer, device):
+    model = answer.build_mlp(WIDTHS, nn.ReLU()).to(device)
+    answer.zero_fractions(model, NAMES, torch.randn(9, 4).to(device))
+    require(count_hooks(model) == 0, f"Hooks left after zero_fractions: {count_hooks(model)}.")
+
+
 @pytest.mark.parametrize("activation", [nn.ReLU, nn.Tanh])
 def test_anyones_hook_sees_one_stage(answer, device, activation):
     model, x = answer.build_mlp(WIDTHS, activation()).to(device), torch.randn(9, 4).to(device)
@@ -67,8 +99,8 @@ def test_a_hook_does_not_hear_another_network(answer, device):
 
 @pytest.mark.parametrize(
     ("kind", "settings"),
-    [(nn.LeakyReLU, (0.3,)), (nn.Hardtanh, (-0.2, 0.1))],
-    ids=["leaky", "hard"],
+    [(nn.LeakyReLU, (0.3,)), (nn.Hardtanh, (-0.2, 0.1)), (Ripple, (3.0,))],
+    ids=["leaky", "hard", "custom"],
 )
 def test_an_old_checkpoint_computes_the_same(answer, device, kind, settings):
     checkpoint = {}

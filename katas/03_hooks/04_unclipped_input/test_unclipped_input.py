@@ -45,6 +45,21 @@ def test_every_float_input_is_clipped(answer, device, by_position, by_keyword):
             )
 
 
+@pytest.mark.parametrize("kind", ["float16", "bfloat16", "scalar", "parameter"])
+def test_any_kind_of_float_tensor_is_clipped(answer, device, kind):
+    layer, value = Echo(), wild(device)
+    value = {
+        "float16": value.half(),
+        "bfloat16": value.bfloat16(),
+        "scalar": value.abs().max(),
+        "parameter": nn.Parameter(value),
+    }[kind]
+    answer.clip_inputs(layer, 1.5)
+    got, due = layer(value, context=value), value.clamp(-1.5, 1.5)
+    for name in ("hidden", "context"):
+        expect_close(got[name], due, f"`{name}`, a {kind} tensor, with a limit of 1.5")
+
+
 def test_forward_itself_gets_the_clipped_inputs(answer, device):
     layer, first, second = nn.Bilinear(5, 5, 2).to(device), wild(device), wild(device)
     expected = layer(first.clamp(-2.5, 2.5), second.clamp(-2.5, 2.5))

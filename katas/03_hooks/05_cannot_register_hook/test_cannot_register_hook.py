@@ -11,6 +11,10 @@ class Interrupted(Exception):
     pass
 
 
+def interrupt(module, args):
+    raise Interrupted
+
+
 def case(device, dtype):
     """A model, a batch, its classes, and the maps of layer 1 from plain autograd."""
     layers = [nn.Conv2d(2, 5, 3), nn.Tanh(), nn.Flatten(), nn.Linear(60, 6), nn.Tanh()]
@@ -53,9 +57,6 @@ def test_it_works_on_a_frozen_model(answer, device, dtype, part, with_grad):
 @pytest.mark.parametrize("fails", [False, True], ids=["returns", "raises"])
 @pytest.mark.parametrize("with_grad", [False, True], ids=["no_grad", "grad-mode"])
 def test_the_callers_grad_mode_is_kept(answer, device, dtype, with_grad, fails):
-    def interrupt(module, args):
-        raise Interrupted
-
     model, images, classes, _ = case(device, dtype)
     if fails:
         model[5].register_forward_pre_hook(interrupt)
@@ -70,16 +71,26 @@ def test_the_callers_grad_mode_is_kept(answer, device, dtype, with_grad, fails):
     )
 
 
-def test_the_model_is_left_as_it_was(answer, device, dtype):
+@pytest.mark.parametrize("fails", [False, True], ids=["returns", "raises"])
+def test_the_model_is_left_as_it_was(answer, device, dtype, fails):
     model, images, classes, _ = case(device, dtype)
     model[0].requires_grad_(False)
     model[5].bias.grad = torch.ones_like(model[5].bias)
-    with torch.no_grad():
+    model[1].register_forward_hook(lambda module, args, output: None)
+    if fails:
+        model[5].register_forward_pre_hook(interrupt)
+    hooks, when = count_hooks(model), "after a call that raised" if fails else "after the call"
+    with torch.no_grad(), suppress(Interrupted):
         answer.grad_cam(model, model[1], images, classes)
-    require(count_hooks(model) == 0, "A hook is still on the model after the call.")
+    require(
+        count_hooks(model) == hooks,
+        f"Hooks on the model: {hooks} before, and {count_hooks(model)} {when}.\n"
+        "Remove your own, and only those.",
+    )
+    require(not model.training, f"The model was in eval mode, and is in training mode {when}.")
     for name, parameter in model.named_parameters():
         due = not name.startswith("0.")
-        require(parameter.requires_grad == due, f"{name}.requires_grad was {due}, and has changed.")
+        require(parameter.requires_grad == due, f"{name}.requires_grad is not {due} {when}.")
         if name == "5.bias":
             expect_close(parameter.grad, torch.ones_like(parameter), "The .grad that 5.bias had")
         else:
@@ -96,3 +107,10 @@ def test_the_images_do_not_start_to_require_grad(answer, device, dtype):
         not images.requires_grad,
         "The caller's images now require grad.\n`requires_grad_()` changes the tensor itself.",
     )
+
+
+def test_images_that_require_grad_still_do(answer, device, dtype):
+    model, images, classes, expected = case(device, dtype)
+    heat = answer.grad_cam(model, model[1], images.requires_grad_(), classes)
+    expect_close(heat, expected, "The maps of images that require grad")
+    require(images.requires_grad, "The caller's images required grad, and no longer do.")

@@ -1,3 +1,5 @@
+from itertools import cycle
+
 import pytest
 import torch
 from torch import nn
@@ -19,12 +21,23 @@ def case(device, dtype):
     return embedding, embedding.weight.detach().clone(), prompts, loss_of
 
 
-def expect_frozen(table, before, when):
+def trained_alone(table, batches, loss_of, lr, decay):
+    """Where AdamW takes the new rows as a parameter of their own, in one step for each batch."""
+    rows, ids = table[NEW].requires_grad_(), torch.tensor(NEW, device=table.device)
+    optimizer = torch.optim.AdamW([rows], lr=lr, weight_decay=decay)
+    for prompts in batches:
+        optimizer.zero_grad()
+        loss_of(table.index_put((ids,), rows)[prompts]).backward()
+        optimizer.step()
+    return rows
+
+
+def expect_frozen(table, before, when, advice="What, apart from its gradient, can move a weight?"):
     moved = (table[OLD] - before[OLD]).abs()
     require(
         torch.equal(table[OLD], before[OLD]),
         f"{when}, {int(moved.ne(0).any(dim=1).sum())} of the {len(OLD)} frozen rows changed, by up "
-        f"to {moved.max():.3g}.\nWhat, apart from its gradient, can move a weight?",
+        f"to {moved.max():.3g}.\n{advice}",
     )
 
 
@@ -32,6 +45,14 @@ def test_the_other_rows_end_where_they_began(answer, device, dtype):
     embedding, before, prompts, loss_of = case(device, dtype)
     answer.learn_tokens(embedding, NEW, lambda: loss_of(embedding(prompts)), 5, 0.1, 0.3)
     expect_frozen(embedding.weight.detach(), before, "In 5 steps")
+
+
+def test_not_even_rounding_moves_the_other_rows(answer, device, dtype):
+    embedding, prompt = nn.Embedding(7, 200).to(device, dtype), torch.arange(7, device=device)
+    before = embedding.weight.detach().clone()
+    answer.learn_tokens(embedding, NEW, lambda: embedding(prompt).square().mean(), 3, 0.5, 0.7)
+    advice = "Undoing a change by arithmetic leaves rounding errors."
+    expect_frozen(embedding.weight.detach(), before, "In a wide table", advice)
 
 
 def test_the_other_rows_hold_still_on_the_way(answer, device, dtype):
@@ -50,12 +71,7 @@ def test_the_other_rows_hold_still_on_the_way(answer, device, dtype):
 @pytest.mark.parametrize(("lr", "decay"), [(0.1, 0.3), (0.02, 0.0)])
 def test_the_new_rows_follow_adamw(answer, device, dtype, lr, decay):
     embedding, before, prompts, loss_of = case(device, dtype)
-    rows, ids = before[NEW].requires_grad_(), torch.tensor(NEW, device=device)
-    optimizer = torch.optim.AdamW([rows], lr=lr, weight_decay=decay)
-    for _ in range(5):
-        optimizer.zero_grad()
-        loss_of(before.index_put((ids,), rows)[prompts]).backward()
-        optimizer.step()
+    rows = trained_alone(before, [prompts] * 5, loss_of, lr, decay)
     answer.learn_tokens(embedding, NEW, lambda: loss_of(embedding(prompts)), 5, lr, decay)
     expect_close(
         embedding.weight[NEW],
@@ -63,6 +79,28 @@ def test_the_new_rows_follow_adamw(answer, device, dtype, lr, decay):
         f"The new rows after 5 steps with lr={lr} and weight_decay={decay}",
         "They need AdamW's whole update, decay included, from a loss that sees the true old rows.",
     )
+
+
+def test_a_new_row_moves_on_when_a_batch_lacks_it(answer, device, dtype):
+    embedding, before, prompts, loss_of = case(device, dtype)
+    batches = [prompts, prompts.masked_fill(prompts == NEW[0], 6)]
+    rows, stream = trained_alone(before, batches, loss_of, 0.1, 0.3), cycle(batches)
+    answer.learn_tokens(embedding, NEW, lambda: loss_of(embedding(next(stream))), 2, 0.1, 0.3)
+    expect_close(
+        embedding.weight[NEW],
+        rows,
+        f"The new rows after two batches, the second without token {NEW[0]}",
+        "Each step draws one batch. A new row with a zero gradient still has momentum and decay.",
+    )
+
+
+def test_gradients_from_before_the_call_are_ignored(answer, device, dtype):
+    embedding, before, prompts, loss_of = case(device, dtype)
+    rows = trained_alone(before, [prompts] * 2, loss_of, 0.1, 0.3)
+    embedding.weight.sum().backward()
+    answer.learn_tokens(embedding, NEW, lambda: loss_of(embedding(prompts)), 2, 0.1, 0.3)
+    advice = "Here .grad was full of ones when learn_tokens was called."
+    expect_close(embedding.weight[NEW], rows, "The new rows after 2 steps", advice)
 
 
 def test_the_table_is_ordinary_afterwards(answer, device, dtype):

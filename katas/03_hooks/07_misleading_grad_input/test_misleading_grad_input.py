@@ -21,6 +21,10 @@ class Interrupted(Exception):
     pass
 
 
+def interrupt(output):
+    raise Interrupted
+
+
 def dense(fan_in, fan_out):
     return nn.Sequential(nn.Linear(fan_in, fan_out), nn.Tanh())
 
@@ -89,9 +93,19 @@ def test_the_first_block_is_reported_too(answer, device):
     expect_close(report.get("0"), expected, "The report for the first block", advice)
 
 
-def test_the_callers_data_does_not_start_to_require_grad(answer, device):
+def test_the_data_keeps_its_dtype(answer, device, dtype):
     model, x, loss_of = case(device, dense(4, 6), dense(6, 3))
-    answer.backward_with_report(model, ["0"], x, loss_of)
+    model, x = model.to(dtype), x.to(dtype)
+    expected = entering(model, 0, x, loss_of)
+    report = answer.backward_with_report(model, ["0"], x, loss_of)
+    expect_close(report.get("0"), expected, f"The report for a model in {dtype}")
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["returns", "raises"])
+def test_the_callers_data_does_not_start_to_require_grad(answer, device, fails):
+    model, x, loss_of = case(device, dense(4, 6), dense(6, 3))
+    with suppress(Interrupted):
+        answer.backward_with_report(model, ["0"], x, interrupt if fails else loss_of)
     require(not x.requires_grad, "The caller's x now requires grad. Set that on a tensor of yours.")
 
 
@@ -104,11 +118,20 @@ def test_the_parameters_get_their_ordinary_gradients(answer, device):
         expect_close(model.get_parameter(name).grad, due.grad, f"The gradient of {name}")
 
 
+def test_the_backward_pass_is_an_ordinary_one(answer, device):
+    model, x, loss_of = case(device, dense(4, 6), nn.BatchNorm1d(6), nn.Linear(6, 3))
+    model[2].bias.requires_grad_(False)
+    loss_of(model(x)).backward()
+    due = 2 * model[2].weight.grad
+    answer.backward_with_report(model, ["0", "1"], x, loss_of)
+    require(model.training, "The model was in training mode, and now it is not.")
+    require(model[2].bias.grad is None, "2.bias was frozen, and has been given a gradient.")
+    advice = "It had this batch's gradient once already, and a backward pass adds to .grad."
+    expect_close(model[2].weight.grad, due, "The gradient of 2.weight", advice)
+
+
 @pytest.mark.parametrize("fails", [False, True], ids=["returns", "raises"])
 def test_no_hook_outlives_the_call(answer, device, fails):
-    def interrupt(output):
-        raise Interrupted
-
     model, x, loss_of = case(device, dense(4, 6), dense(6, 3))
     with suppress(Interrupted):
         answer.backward_with_report(model, ["0", "1"], x, interrupt if fails else loss_of)

@@ -58,7 +58,11 @@ def test_anything_else_may_follow(answer, device, after):
     expect_logged(answer, Model(nn.Linear(4, 6), after).to(device), (5, 3), device)
 
 
-@pytest.mark.parametrize("layer", [lambda: nn.Linear(4, 6), nn.Flatten], ids=["linear", "flatten"])
+@pytest.mark.parametrize(
+    "layer",
+    [lambda: nn.Linear(4, 6), nn.Flatten, lambda: nn.Unflatten(2, (2, 2))],
+    ids=["linear", "flatten", "unflatten"],
+)
 def test_layers_on_sequences_are_logged(answer, device, layer):
     model = Model(layer(), nn.ReLU(inplace=True)).to(device)
     advice = "This layer returns a view. What does an in-place change do to a view's grad_fn?"
@@ -68,6 +72,22 @@ def test_layers_on_sequences_are_logged(answer, device, layer):
 def test_the_layer_itself_may_work_in_place(answer, device):
     model = Model(nn.LeakyReLU(0.2, inplace=True), torch.tanh).to(device)
     expect_logged(answer, model, (5, 3), device)
+
+
+def test_a_model_in_eval_mode_is_logged(answer, device):
+    advice = "This model is in eval mode, which has no effect on autograd."
+    expect_logged(answer, relu_model(device).eval(), (5, 3), device, advice)
+
+
+def test_a_retained_graph_is_logged_in_each_backward(answer, device):
+    model, log = relu_model(device), []
+    answer.log_output_gradient(model, "body.1", log)
+    loss = model(torch.randn(5, 3).to(device)).sum()
+    loss.backward(retain_graph=True)
+    loss.backward()
+    require(
+        len(log) == 2, f"Expected 2 in the log after two backwards of one graph, found {len(log)}."
+    )
 
 
 def test_the_model_is_undisturbed(answer, device):
@@ -92,6 +112,14 @@ def test_the_model_still_runs_under_no_grad(answer, device):
     with torch.no_grad():
         expect_close(model(x), expected, "The model's result under no_grad")
     require(not log, "A forward pass with no backward added to the log.")
+
+
+def test_the_model_still_runs_when_frozen(answer, device, dtype):
+    model, x = relu_model(device).to(dtype), torch.randn(5, 3).to(device, dtype)
+    expected = model(x)
+    answer.log_output_gradient(model, "body.1", [])
+    expect_close(model(x), expected, f"The result of a model in {dtype}")
+    expect_close(model.requires_grad_(False)(x), expected, "The frozen model's result")
 
 
 def test_the_handle_ends_the_logging(answer, device):

@@ -78,6 +78,22 @@ def test_the_history_follows_the_model(answer, device, dtype, years):
     )
 
 
+@pytest.mark.parametrize("catch", [0.6, -0.6], ids=["overfished", "restocked"])
+def test_a_single_lake_may_leave_the_usual_range(answer, device, dtype, catch):
+    arrays = {
+        "initial": np.array([0.4]),
+        "growth": np.array([0.5]),
+        "catch": np.full((2, 1), catch),
+    }
+    given = tensors(arrays, device, dtype)
+    expect_close(
+        answer.simulate(*given.values()),
+        given["catch"].new_tensor(stocks(**arrays)),
+        f"The history of one lake with a yearly catch of {catch}",
+        "The values were right to begin with: the model does not keep a stock between 0 and 1.",
+    )
+
+
 def test_the_arguments_stay_as_they_were(answer, device, dtype):
     arrays = records()
     given = tensors(arrays, device, dtype)

@@ -99,6 +99,27 @@ def test_it_holds_round_after_round_with_any_optimiser(answer, device, dtype, op
             game.expect_weights(player, f"after round {done} with {optimiser}", advice)
 
 
+def test_gradients_from_before_the_round_are_ignored(answer, device, dtype):
+    game = Game(device, dtype)
+    for player in game.got.values():
+        for parameter in player.network.parameters():
+            parameter.grad = torch.ones_like(parameter)
+    game.play(answer)
+    advice = "Here every .grad was full of ones when the round began."
+    for player in ("discriminator", "generator"):
+        game.expect_weights(player, "after one round", advice)
+
+
+def test_neither_network_is_left_frozen(answer, device, dtype):
+    game = Game(device, dtype)
+    game.play(answer)
+    for name, player in game.got.items():
+        require(
+            all(parameter.requires_grad for parameter in player.network.parameters()),
+            f"After the round, the {name} has parameters that no longer require grad.",
+        )
+
+
 def test_it_returns_the_losses_that_were_stepped_on(answer, device, dtype):
     got, due = Game(device, dtype).play(answer)
     require(

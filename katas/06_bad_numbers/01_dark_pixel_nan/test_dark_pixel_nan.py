@@ -70,6 +70,15 @@ def test_the_values_are_those_of_srgb(answer, device, dtype, shape):
     )
 
 
+@pytest.mark.parametrize("pixel", [-0.2, 0.5])
+def test_a_single_pixel_needs_no_dimensions(answer, device, dtype, pixel):
+    got, due = (
+        answer.to_srgb(image([pixel], device, dtype, ())),
+        image([value(pixel)], device, dtype, ()),
+    )
+    expect_close(got, due, f"The encoding of the scalar tensor {pixel}", tolerance=TOLERANCE)
+
+
 def test_anomaly_detection_finds_nothing(answer, device, dtype):
     try:
         with warnings.catch_warnings(), torch.autograd.set_detect_anomaly(True):

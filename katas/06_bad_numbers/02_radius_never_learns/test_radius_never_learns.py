@@ -47,6 +47,8 @@ def expect_it_leaves(answer, sphere, start, story, suggests):
 def test_the_radius_learns_from_any_start(answer, directions, arguments, start):
     sphere = answer.Sphere(directions, *arguments)
     story = f"With radius={arguments[0]}" if arguments else "With the default arguments"
+    advice = "It starts at `radius`, or at the nearer bound."
+    expect_radius(sphere(), start, f"{story}, the radius before any step", advice)
     advice = "Would the points move if the parameter changed a little from where it is?"
     expect_it_leaves(answer, sphere, start, story, advice)
 

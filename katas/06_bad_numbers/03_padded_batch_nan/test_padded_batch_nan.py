@@ -92,6 +92,18 @@ def test_real_tokens_see_their_real_neighbours_only(answer, batch):
         )
 
 
+def test_large_scores_do_not_get_through_the_masks(answer, batch):
+    batch.x *= 1000
+    places = torch.arange(batch.x.shape[1], device=batch.x.device)
+    hidden = ((places[:, None] - places).abs() > batch.reach) | batch.padding[:, None, :]
+    leak = batch.run(answer.attend)[0]["weights"][hidden & ~batch.padding[:, :, None]].max()
+    require(
+        leak == 0,
+        f"With values in the thousands in `x`, a real token gives a weight of {leak:.3g} to a "
+        "place that it may not see.\nCan a large score outweigh the mask?",
+    )
+
+
 @every_batch
 def test_padded_places_are_zero(answer, batch):
     for name, result in batch.run(answer.attend)[0].items():
