@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
+from torch.autograd.graph import get_gradient_edge
 
 from autograd_katas.tracing import internals
 from autograd_katas.tracing.calls import CUSTOM_BACKWARD, GRADIENT_ARGUMENTS, Call
@@ -17,7 +18,7 @@ from autograd_katas.tracing.leaves import Cut
 from autograd_katas.tracing.nonfinite import Source
 from autograd_katas.tracing.patches import standing_in
 from autograd_katas.tracing.record import Firing, Pass, Spot, Step, Trouble
-from autograd_katas.tracing.saved import Role
+from autograd_katas.tracing.saved import Role, Saved
 from autograd_katas.tracing.source import Site, definition, user_site
 from autograd_katas.tracing.tensors import describe, fault_in, shape_of, tensors_in
 
@@ -34,6 +35,7 @@ class Visit:
     leaf: Tensor | None
     edges: list["Visit | None"] = field(default_factory=list, repr=False)
     has_own_backward: bool = False
+    overwritten: list[Saved] = field(default_factory=list)
     first_node_number: int = 0
     incoming_source: Source | None = None
     hook_source: Source | None = None
@@ -69,9 +71,12 @@ class BackwardPass:
         return self._running[-1] if self._running else None
 
     def attach(self) -> None:
-        tensors = tensors_in(self._call.roots)
-        edges = [root.node for root in self._call.roots if not isinstance(root, Tensor)]
-        roots = nodes_of(tensors) + edges
+        edges = (
+            get_gradient_edge(root) if isinstance(root, Tensor) else root
+            for root in self._call.roots
+            if not isinstance(root, Tensor) or root.requires_grad
+        )
+        roots = [edge.node for edge in edges]
         for node in walk(roots):
             self._visits[node] = self._visit(node)
         for node, visit in self._visits.items():
@@ -81,9 +86,6 @@ class BackwardPass:
             self._listen(node, visit)
         self._pass.roots = [self._visits[root].spot.step for root in dict.fromkeys(roots)]
         self._pass.size = len(self._visits)
-        for tensor in tensors:
-            if tensor.is_leaf and tensor.requires_grad and self._call.accumulates:
-                self._watchers.leaves.of(tensor).has_gradient = True
         if self._outer_visit:
             for root in roots:
                 self._visits[root].incoming_source = self._outer_visit.incoming_source
@@ -101,6 +103,7 @@ class BackwardPass:
         step = Step(type(node).__name__, label.site, saved)
         if tensor is not None:
             leaf = self._watchers.leaves.of(tensor)
+            leaf.was_in_a_graph = True
             leaf.was_differentiated |= self._call.create_graph
             step.site, step.leaf = leaf.made_at, f"{leaf.path or 'leaf'} {shape_of(tensor)}"
         return Visit(Spot(self._pass, step), label, tensor)
@@ -147,15 +150,17 @@ class BackwardPass:
             visit.first_node_number = internals.next_node_number()
             for consequence in visit.label.on_reached:
                 consequence(visit.spot)
+            visit.overwritten = [each for each in visit.label.saved if each.silent_write]
+            # The user's own backward is blamed only if it is seen to read such a tensor.
             if not visit.has_own_backward:
-                for saved in visit.label.saved:
+                for saved in visit.overwritten:
                     self._watchers.saved.report_silent_write(saved, visit.spot)
             if visit.leaf is not None and gradients[0] is not None:
                 self._watchers.training.gradient_reached(visit.leaf, visit.spot)
                 self._reach_leaf(visit, visit.leaf, gradients[0])
 
     def _after(self, visit: Visit, returned: Any, incoming: Any) -> None:
-        if self._watchers.backward is not self:
+        if self._watchers.backward is not self or visit not in self._running:
             return
         with self._scene.inspecting():
             self._running.remove(visit)
@@ -304,6 +309,6 @@ class BackwardPass:
             self._see_withheld(call, visit, result)
         if call.dataflow:
             self._watchers.judge.judge_result(call, call.dataflow, result)
-            for saved in visit.label.saved if call.kind == CUSTOM_BACKWARD else ():
+            for saved in visit.overwritten if call.kind == CUSTOM_BACKWARD else ():
                 if saved.memory in call.dataflow.memory_read:
                     self._watchers.saved.report_silent_write(saved, visit.spot)

@@ -14,10 +14,12 @@ from autograd_katas.tracing.dataflow import Dataflow, Edit
 from autograd_katas.tracing.findings import Kind
 from autograd_katas.tracing.record import Record, Spot, Trouble
 from autograd_katas.tracing.results import Objection, Shape
-from autograd_katas.tracing.source import RELAY, Site, drops_its_value, is_users, return_statement
+from autograd_katas.tracing.source import RELAY, Site, is_users
+from autograd_katas.tracing.syntax import may_be_used_later, return_statement
 from autograd_katas.tracing.tensors import tensors_in
 
 CUSTOM_BACKWARD = "custom backward"
+HAND_OFFS = ("torch.distributed", "concurrent.futures", "multiprocessing", "queue")
 # The gradients that each kind of hook gets, last among its arguments. It may replace the first.
 GRADIENT_ARGUMENTS = {
     "tensor hook": ("grad",),
@@ -87,7 +89,9 @@ class Call:
             # The outermost frame returns last. A lambda that only passes a result on is no help.
             if code.co_name != "<lambda>" or id(argument) != self._returned_id:
                 self.return_site, self._returned_id = Site.of(frame), id(argument)
-        elif event == "c_call" and self.dataflow is not None and _is_foreign(argument):
+        elif self.dataflow and (
+            (event == "c_call" and _is_foreign(argument)) or (event == "call" and _hands_off(frame))
+        ):
             self.dataflow.complete = False
 
 
@@ -97,12 +101,19 @@ def is_call_profiler(profiler: Any) -> bool:
 
 def _is_foreign(builtin: Any) -> bool:
     """Could this compiled function work on a tensor without the tracer seeing it?"""
-    if isinstance(builtin.__self__, Tensor):
+    owner = type(getattr(builtin, "__self__", None))
+    if issubclass(owner, Tensor):
         return False
-    package = (builtin.__module__ or type(builtin.__self__).__module__).partition(".")[0]
+    package = str(getattr(builtin, "__module__", None) or owner.__module__).partition(".")[0]
     if package == "torch":
-        return bool(builtin.__name__ == internals.UNSEEN_EXPORT)
+        return getattr(builtin, "__name__", None) == internals.UNSEEN_EXPORT
     return package not in sys.stdlib_module_names
+
+
+def _hands_off(frame: FrameType) -> bool:
+    """Does this function pass work to another thread or process?"""
+    module = str(frame.f_globals.get("__name__"))
+    return module.startswith(HAND_OFFS) or frame.f_code.co_qualname == "Thread.start"
 
 
 class Judge:
@@ -127,23 +138,20 @@ class Judge:
         if call.kind == CUSTOM_BACKWARD:
             self._judge_summed_axes(call, flow, result)
         if flow.complete:
-            self._judge_discarded(call, flow, result)
+            self._judge_discarded(call, flow)
             if call.incoming and not flow.escaped:
                 self._judge_dependence(call, flow, result)
 
     def conclude(self) -> None:
         for edit, trouble in self._discarded.items():
-            # A copy that some calls use is dead code in the others, and no fault.
-            if edit not in self._edits_read:
+            # A copy that some calls use, or could use, is dead code in the others and no fault.
+            could_be_used = not edit.of_temporary and may_be_used_later(trouble.site, edit.in_place)
+            if edit not in self._edits_read and not could_be_used:
                 self._record.report(trouble)
 
-    def _judge_discarded(self, call: Call, flow: Dataflow, result: Any) -> None:
-        changes_nothing = not any(flow.value(each).is_changed for each in tensors_in(result))
+    def _judge_discarded(self, call: Call, flow: Dataflow) -> None:
         for edit in flow.unread_edits:
-            if edit in self._discarded or edit.site is None:
-                continue
-            # Of two versions that were both assigned, to return only one is a choice.
-            if edit.in_place or changes_nothing or drops_its_value(edit.site):
+            if edit.site and edit not in self._discarded:
                 how = "changes a copy" if edit.in_place else "builds a modified copy"
                 complaint = (
                     f"{how} of the gradient with {edit.spelling}, and neither returns, stores "

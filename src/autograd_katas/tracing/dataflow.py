@@ -25,6 +25,8 @@ SHAPED_AS = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
 COPIES = SHAPED_AS | frozenset(
     "clone contiguous reshape flatten cpu cuda float double half bfloat16".split()  # noqa: SIM905
 )
+# A `.grad` is a gradient, and empty memory is made for a kernel to fill.
+OF_UNKNOWN_CONTENT = frozenset({"grad", "empty", "empty_like", "new_empty"})
 # These return no tensor, and yet carry no value to where it could come back into one.
 DEAD_ENDS = frozenset({"__repr__", "__format__", "__len__", "register_hook"})
 
@@ -35,6 +37,8 @@ class Edit(NamedTuple):
     site: Site | None
     spelling: str
     in_place: bool
+    # The copy was made on the same line, as by indexing, so no name can refer to it.
+    of_temporary: bool = False
 
 
 @dataclass(eq=False)
@@ -44,7 +48,7 @@ class Value:
     made_here: bool = False
     from_gradient: bool = False
     from_saved: bool = False
-    is_changed: bool = False
+    made_at: Site | None = None
     made_by: str | None = None
     unread_edit: Edit | None = None
 
@@ -96,8 +100,7 @@ class Dataflow:
         from_gradient = any(value.from_gradient for value in values)
         from_saved = any(value.from_saved for value in values)
         # An operator from an extension may write its arguments and tell nobody.
-        if getattr(function, "__module__", "").startswith("torch._ops."):
-            self.complete &= function.__module__ == "torch._ops.aten"
+        self.complete &= not internals.is_custom_operator(function)
         if from_gradient and not (operation.results or operation.written):
             self.escaped |= operation.name not in DEAD_ENDS
         self.memory_read.update(map(memory_id, sources))
@@ -108,19 +111,17 @@ class Dataflow:
             value = self.value(tensor)
             value.from_gradient |= from_gradient
             value.from_saved |= from_saved
-            value.is_changed = True
             edit = Edit(operation.site, operation.spelling, in_place=True)
             if value.is_incoming:
                 self.write_to_incoming = self.write_to_incoming or edit
             elif value.made_here and value.from_gradient and tensor.is_floating_point():
-                value.unread_edit = edit
+                value.unread_edit = edit._replace(of_temporary=value.made_at == operation.site)
         for tensor in fresh:
             value = self.value(tensor)
-            value.made_here, value.made_by = True, operation.name
-            value.from_gradient |= from_gradient or operation.name == "grad"
+            value.made_here, value.made_by, value.made_at = True, operation.name, operation.site
+            value.from_gradient |= from_gradient or operation.name in OF_UNKNOWN_CONTENT
             value.from_saved |= from_saved
             is_copy = operation.name in COPIES
-            value.is_changed = not is_copy or any(each.is_changed for each in values)
             if not is_copy and len(fresh) == 1 and self._is_version_of_gradient(tensor, sources):
                 value.unread_edit = Edit(operation.site, operation.spelling, in_place=False)
 

@@ -1,6 +1,7 @@
 """Keeps the register of hooks, and finds those that pile up."""
 
 import functools
+import inspect
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -108,13 +109,22 @@ def _differ(old: Any, new: Any, elder: Hook) -> bool:
     if code_of(old) is not code_of(new):
         return True
     for before, now in zip(_settings(old), _settings(new), strict=False):
-        if isinstance(now, int | float | str | slice) and type(now) is type(before):
+        if _is_constant(before) and _is_constant(now):
             if before != now:
+                return True
+        elif inspect.isroutine(before) and inspect.isroutine(now):
+            if name_of(before) != name_of(now) or code_of(before) is not code_of(now):
                 return True
         # A new mask after many steps is another round of pruning, not the same hook again.
         elif isinstance(now, Tensor) and before is not now and elder.firings > 1:
             return True
     return False
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, int | float | str | slice)
 
 
 def _settings(function: Any) -> list[Any]:

@@ -377,6 +377,11 @@ def original_call(frame: FrameType, kwargs: dict[str, Any]) -> tuple[FrameType, 
     return wrapper.f_back or wrapper, kwargs
 
 
+def is_custom_operator(function: Any) -> bool:
+    module = str(getattr(function, "__module__", None))
+    return module.startswith("torch._ops.") and module != "torch._ops.aten"
+
+
 def is_mode_handler(file: str, function: str) -> bool:
     return (file, function) == (_HANDLER.co_filename, _HANDLER.co_name)
 
@@ -388,7 +393,11 @@ def in_optimizer_step() -> bool:
     return frame is not None
 
 
-def is_housekeeping(caller: FrameType) -> bool:
-    """Does this frame belong to one of torch's own optimisers, or to `load_state_dict`?"""
-    module = str(caller.f_globals.get("__name__"))
-    return module.startswith(("torch.optim.", "torch.nn.modules.module"))
+def is_optimizer_code(frame: FrameType) -> bool:
+    """Does this frame belong to one of torch's own optimisers?"""
+    module = str(frame.f_globals.get("__name__"))
+    return module.startswith("torch.optim.") and not module.endswith("swa_utils")
+
+
+def is_loading_state(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "_load_from_state_dict"

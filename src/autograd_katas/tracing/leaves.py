@@ -55,9 +55,11 @@ class Leaf:
     used_at: Site | None = None
     used_without_grad: bool = False
     cut: Cut | None = None
+    was_in_a_graph: bool = False
     has_gradient: bool = False
     # A loss made of derivatives rightly loses some parameters, such as the last bias.
     was_differentiated: bool = False
+    has_seen_step: bool = False
     updated_by_hand: bool = False
     spot: Spot | None = None
     pin: internals.Pin | None = None
@@ -118,43 +120,49 @@ class Leaves:
             leaf.registered |= member.registered
 
     def see(self, operation: Operation) -> None:
-        if operation.targets and not internals.is_housekeeping(operation.caller):
-            for target in operation.targets:
-                if leaf := self._by_memory.get(internals.memory_id(target)):
-                    leaf.updated_by_hand = True
+        self._see_updates(operation)
         tracked = [operand for operand in operation.operands if operand.requires_grad]
-        if operation.name == "data=" and tracked and operation.by_user:
-            leaf = self.of(tracked[0])
-            leaf.updated_by_hand |= leaf.pin is not None
-            return
-        for result in operation.results:
-            is_new = operation.name == "requires_grad_" or not tracked
-            if is_new and result.requires_grad and result.is_leaf:
-                self.made(result, operation.site)
+        if operation.name == "requires_grad_" or not tracked:
+            for result in operation.results:
+                if result.requires_grad and result.is_leaf:
+                    self.made(result, operation.site)
         if operation.results or operation.name in CUTS:
             self._see_uses(operation)
             self._see_cuts(operation, tracked)
 
+    def _see_updates(self, operation: Operation) -> None:
+        if operation.name == "data=" and operation.by_user:
+            leaves = [self._leaves.get(operation.operands[0])]
+        elif operation.written and not (
+            internals.is_optimizer_code(operation.caller)
+            or internals.is_loading_state(operation.caller)
+        ):
+            leaves = [self._by_memory.get(internals.memory_id(each)) for each in operation.written]
+        else:
+            return
+        for leaf in leaves:
+            # Any earlier write is initialisation.
+            if leaf and (leaf.has_gradient or leaf.has_seen_step):
+                leaf.updated_by_hand = True
+
     def _see_uses(self, operation: Operation) -> None:
         """A leaf is used if a forward pass reads it. To log or to copy it is no use."""
         modules = self._scene.here.modules
-        in_training = bool(modules) and modules[-1].training
         tensors = [internals.base(operand) for operand in operation.operands]
-        meets_data = len(set(map(id, tensors))) > 1
-        if operation.node_numbers:
-            is_use = bool(modules) or meets_data
-        else:
-            is_use = in_training and not operation.targets
-        # A leaf outside any model has no forward to be seen in, and detached it makes no node.
-        is_bare_use = meets_data and operation.grad_enabled and not operation.targets
-        if not (is_use or is_bare_use):
+        if operation.targets and not operation.node_numbers:
+            return
+        if modules:
+            if not (operation.node_numbers or modules[-1].training):
+                return
+        # A leaf outside any model has no forward to be seen in. It is used when it meets data.
+        elif not (operation.grad_enabled and _mixes_in_data(tensors)):
             return
         for tensor in tensors:
             if tensor.requires_grad:
-                leaf = self.of(tensor) if tensor.is_leaf and is_use else None
+                leaf = self.of(tensor) if tensor.is_leaf else None
             else:
                 leaf = self._by_memory.get(internals.memory_id(tensor))
-            if leaf is None or leaf.used_at or leaf.has_gradient or (leaf.models and not is_use):
+            if leaf is None or leaf.used_at or leaf.has_gradient or (leaf.models and not modules):
                 continue
             leaf.used_at, leaf.used_without_grad = operation.site, not operation.grad_enabled
             if not operation.grad_enabled:
@@ -168,7 +176,7 @@ class Leaves:
             return
         in_forward = bool(self._scene.here.modules) and operation.grad_enabled
         for tensor in tracked:
-            if tensor.is_leaf and rank == 0 and self.of(tensor).pin is None:
+            if tensor.is_leaf and rank == 0:
                 self.watch_memory(tensor)
         sources = [each for each in tracked if in_forward or not each.is_leaf]
         if not sources or self._walks[operation.site] >= MAX_WALKS_PER_CUT:
@@ -179,6 +187,11 @@ class Leaves:
         for leaf in (self.of(each) for source in sources for each in leaves_under(source)):
             if leaf.cut is None or rank < leaf.cut.rank:
                 leaf.cut = cut
+
+
+def _mixes_in_data(tensors: list[Tensor]) -> bool:
+    several = len(set(map(id, tensors))) > 1
+    return several and not all(isinstance(tensor, nn.Parameter) for tensor in tensors)
 
 
 def leaves_under(tensor: Tensor) -> list[Tensor]:

@@ -46,5 +46,5 @@ def instances_of(*roots: type) -> list[Any]:
     for each in classes:
         classes.extend(type.__subclasses__(each))
     everything = gc.get_objects()
-    wanted = map(set(classes).__contains__, map(type, everything))
+    wanted = map(set(map(id, classes)).__contains__, map(id, map(type, everything)))
     return list(itertools.compress(everything, wanted))

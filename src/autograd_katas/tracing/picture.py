@@ -27,6 +27,8 @@ GAP = 16
 BOX_COLUMNS = 58
 VERDICT_COLUMNS = 96
 DPI = 110
+# Hinting would round each character to whole pixels, and the text would outgrow its box.
+STYLE = {"text.hinting": "no_hinting"}
 
 INKS: dict[Style, str] = {
     "title": "#1f2328",
@@ -71,7 +73,7 @@ class PlacedEdge:
 
 def render(record: Record, findings: list[Finding], file_format: str) -> bytes:
     # The user's own style could switch on LaTeX, or a font that measures differently.
-    with matplotlib.style.context("default"), warnings.catch_warnings():
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing")
         image = io.BytesIO()
         draw(record, findings).savefig(image, format=file_format, dpi=DPI)
@@ -136,7 +138,13 @@ def _lay_out(outline: Outline) -> tuple[list[PlacedBox], list[PlacedEdge]]:
 
 
 def _measured(box: Box) -> PlacedBox:
-    lines = _wrapped(box.lines, BOX_COLUMNS)
+    # A place and its source text, side by side in the tree, go one above the other here.
+    split = [
+        Line(part, style)
+        for text, style in box.lines
+        for part in (text.split("  ", 1) if style in ("source", "hook") else [text])
+    ]
+    lines = _wrapped(split, BOX_COLUMNS)
     return PlacedBox(box.kind, lines, _width(lines) + 2 * PADDING, len(lines) * ROW + 2 * PADDING)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing.process
 import os
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -79,6 +80,7 @@ class Recorder:
         add((Optimizer, "add_param_group"), self._add_param_group)
         add((torch.utils, "swap_tensors"), self._swap_tensors)
         add((multiprocessing.process.BaseProcess, "start"), self._start_process)
+        add((subprocess.Popen, "__init__"), self._start_program)
 
     def _attach(self) -> None:
         self._patches.apply()
@@ -120,7 +122,9 @@ class Recorder:
                 compiled_call = None
                 aside.close()
                 return previous
-            if callback is not None and compiled_call is None and here.watching:
+            # A checkpoint repeats its compiled calls in backward, where no operation is watched.
+            ours = here.watching or (self._watchers.backward and _recorders[-1] is self)
+            if callback is not None and compiled_call is None and ours:
                 aside.enter_context(self._aside("compiled regions"))
                 compiled_call = caller
             return original(callback)
@@ -207,6 +211,14 @@ class Recorder:
     def _start_process(self, original: Original, process: Any) -> None:
         self._scene.record.cannot_see("other processes")
         original(process)
+
+    def _start_program(
+        self, original: Original, process: Any, /, *args: Any, **kwargs: Any
+    ) -> None:
+        __tracebackhide__ = True
+        original(process, *args, **kwargs)
+        if any(launcher in str(process.args) for launcher in ("python", "torchrun")):
+            self._scene.record.cannot_see("other processes")
 
 
 def _stop_watching_in_child() -> None:

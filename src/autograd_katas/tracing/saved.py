@@ -68,6 +68,10 @@ class SavedTensors:
         self._scene = scene
         self._by_memory: dict[int | None, set[weakref.ref[Saved]]] = {}
 
+    @property
+    def none_alive(self) -> bool:
+        return not self._by_memory
+
     def watch(self, name: str, tensor: Tensor, role: Role) -> Saved | None:
         if not internals.is_plain(tensor) or not tensor.numel():
             return None

@@ -1,6 +1,5 @@
 """Tells the user's code from library code, and names its lines."""
 
-import ast
 import functools
 import inspect
 import linecache
@@ -110,33 +109,6 @@ def name_of(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     return str(getattr(function, "__name__", type(function).__name__))
-
-
-def return_statement(site: Site) -> Site:
-    """Python reports a `return` inside a `with` block at the line of the `with`."""
-    block = _statement_at(site)
-    while isinstance(block, ast.With):
-        block = block.body[-1]
-    return site._replace(line=block.lineno) if isinstance(block, ast.Return) else site
-
-
-def drops_its_value(site: Site) -> bool:
-    """Is this line an expression whose value is neither assigned nor returned?"""
-    return isinstance(_statement_at(site), ast.Expr)
-
-
-def _statement_at(site: Site) -> ast.stmt | None:
-    statements = _statements("".join(linecache.getlines(site.file)))
-    around = [each for each in statements if each.lineno <= site.line <= (each.end_lineno or 0)]
-    return around[-1] if around else None
-
-
-@functools.lru_cache(maxsize=8)
-def _statements(source: str) -> list[ast.stmt]:
-    try:
-        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
-    except (SyntaxError, ValueError):
-        return []
 
 
 def call_from(caller: FrameType, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:

@@ -15,6 +15,7 @@ from autograd_katas.tracing.source import Site
 
 # A run that makes new models without end must not fill the memory with their leaves.
 MAX_SUSPECTS = 2000
+MAX_SPOTS = 20
 
 
 class Holding(NamedTuple):
@@ -43,7 +44,10 @@ class Training:
         self._leaves.groups_taken += 1
         self._last_holding = Holding(site, self._leaves.groups_taken)
         for parameter in _parameters(optimiser):
-            self._hold(parameter, self._last_holding)
+            if parameter not in self._holdings:
+                leaf = self._hold(parameter, self._last_holding)
+                # What came before was setting up, as when weight norm computes a first weight.
+                leaf.used_at = leaf.cut = None
 
     def _hold(self, parameter: Tensor, holding: Holding) -> Leaf:
         self._holdings.setdefault(parameter, holding)
@@ -59,13 +63,14 @@ class Training:
             self._leaves.watch_memory(tensor)
             if leaf not in self._unheld and len(self._unheld) < MAX_SUSPECTS:
                 self._unheld[leaf] = self._steps
-                leaf.spot = spot
+                leaf.spot = spot if len(self._unheld) <= MAX_SPOTS else None
 
     def before_step(self, optimiser: Optimizer, site: Site | None) -> None:
         for parameter in _parameters(optimiser):
             leaf = self._hold(parameter, Holding(site, 0))
             for model in leaf.models:
                 model.optimised = True
+            leaf.has_seen_step = True
             if not leaf.has_gradient:
                 self._leaves.watch_memory(parameter)
 
@@ -108,7 +113,11 @@ class Training:
 
     def _note_unrecorded(self) -> None:
         """With no optimiser there is no telling which parameters were meant to learn."""
-        leaves = [leaf for leaf in self._leaves.used_without_grad if not leaf.has_gradient]
+        leaves = [
+            leaf
+            for leaf in self._leaves.used_without_grad
+            if leaf.used_at and not leaf.was_in_a_graph
+        ]
         if leaves and self._record.pass_count:
             self._record.note(
                 f"No gradient reached {_names(leaves)}, used with gradient recording off "
@@ -172,7 +181,7 @@ class Training:
 
     def _why_unheld(self, leaf: Leaf) -> tuple[Site | None, str]:
         holding = self._last_holding or Holding(None, 0)
-        made_at = leaf.made_at or holding.site or (leaf.spot and leaf.spot.step.site)
+        made_at = leaf.made_at or holding.site or leaf.used_at or self._step_site
         if not leaf.registered:
             why = (
                 "`parameters()` lists only what a module registers: an nn.Parameter or a module "

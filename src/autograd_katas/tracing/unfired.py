@@ -54,7 +54,7 @@ class UnfiredHooks:
         self._hooked: dict[nn.Module, ModuleLog] = internals.WeakIdentityDict()
         self._suspects: dict[Line, dict[ModuleLog, tuple[Bypass, Spot | None]]] = {}
         # An index of the modules with a hook that has yet to fire.
-        self._index_is_stale = False
+        self._index_is_stale = self._index_can_shrink = False
         self._forwards: set[CodeType] = set()
         self._owners: dict[Tensor, list[ModuleLog]] = scene.tensor_table()
 
@@ -75,7 +75,7 @@ class UnfiredHooks:
         if hook.line not in log.lines_fired:
             log.lines_fired.add(hook.line)
             self._suspects.get(hook.line, {}).pop(log, None)
-            self._index_is_stale = True
+            self._index_can_shrink = True
 
     def called_unseen(self, module: nn.Module) -> None:
         if log := self._hooked.get(module):
@@ -83,6 +83,7 @@ class UnfiredHooks:
 
     def module_returned(self, module: nn.Module, output: Any) -> None:
         """Backward hooks are wired up by the call, and only to a tensor or a tuple of them."""
+        self._index_is_stale |= self._index_can_shrink and not self._scene.here.modules
         if not torch.is_grad_enabled():
             return
         log = self.log(module)
@@ -191,7 +192,7 @@ class UnfiredHooks:
         return [hook for hook in hooks if hook.site and hook.line not in log.lines_fired]
 
     def _rebuild_index(self) -> None:
-        self._index_is_stale = False
+        self._index_is_stale = self._index_can_shrink = False
         self._forwards.clear()
         self._owners.clear()
         for module, log in list(self._hooked.items()):

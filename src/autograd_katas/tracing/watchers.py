@@ -97,8 +97,10 @@ class Watchers(TorchFunctionMode):
         if name in QUERIES:
             return func(*args, **(kwargs or {}))
         caller, kwargs = internals.original_call(sys._getframe(1), kwargs or {})
+        # An optimiser's many small operations matter only if they can hit a saved tensor.
+        harmless = self.saved.none_alive and internals.is_optimizer_code(caller)
         operation = None
-        if func not in internals.ENGINE_ENTRIES and self.can_watch():
+        if not harmless and func not in internals.ENGINE_ENTRIES and self.can_watch():
             with self.scene.inspecting():
                 self.graph.label_functions()
                 operation = Operation(name, args, kwargs, caller)

@@ -1,0 +1,68 @@
+"""Reads the source around a line, to sharpen or to withdraw what was observed at run time."""
+
+import ast
+import functools
+import linecache
+
+from autograd_katas.tracing.source import Site
+
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def return_statement(site: Site) -> Site:
+    """Python reports a `return` inside a `with` block at the line of the `with`."""
+    statements = _statements_around(site)
+    block = statements[-1] if statements else None
+    while isinstance(block, ast.With):
+        block = block.body[-1]
+    return site._replace(line=block.lineno) if isinstance(block, ast.Return) else site
+
+
+def may_be_used_later(site: Site, in_place: bool) -> bool:
+    """Does code that may not have run, such as a branch not taken, read what this line made?"""
+    statements = _statements_around(site)
+    if not statements:
+        return False
+    statement = statements[-1]
+    if isinstance(statement, ast.Expr):
+        subjects = [statement.value] if in_place else []
+    elif isinstance(statement, ast.Assign):
+        subjects = [each for t in statement.targets for each in getattr(t, "elts", [t])]
+    elif isinstance(statement, ast.AugAssign | ast.AnnAssign):
+        subjects = [statement.target]
+    else:
+        return True
+    names = set(map(_root_name, subjects))
+    scope = next((each for each in reversed(statements) if isinstance(each, FUNCTIONS)), statement)
+    inner = statements[statements.index(scope) :]
+    loops = [each for each in inner if isinstance(each, ast.For | ast.While)]
+    # In a loop, an earlier line comes later too.
+    first_line = loops[0].lineno if loops else (statement.end_lineno or site.line) + 1
+    return any(
+        isinstance(node, ast.Name)
+        and isinstance(node.ctx, ast.Load)
+        and node.id in names
+        and node.lineno >= first_line
+        for node in ast.walk(scope)
+    )
+
+
+def _root_name(expression: ast.expr) -> str | None:
+    """`a` for `a.b[c].d()`."""
+    while isinstance(expression, ast.Attribute | ast.Subscript | ast.Call):
+        expression = expression.func if isinstance(expression, ast.Call) else expression.value
+    return expression.id if isinstance(expression, ast.Name) else None
+
+
+def _statements_around(site: Site) -> list[ast.stmt]:
+    """Outermost first, and none if the source cannot be had."""
+    statements = _statements("".join(linecache.getlines(site.file)))
+    return [each for each in statements if each.lineno <= site.line <= (each.end_lineno or 0)]
+
+
+@functools.lru_cache(maxsize=8)
+def _statements(source: str) -> list[ast.stmt]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
+    except (SyntaxError, ValueError):
+        return []

@@ -1,0 +1,78 @@
+"""What tracing costs: the time of a training step, and memory over a long run."""
+
+import gc
+import time
+import tracemalloc
+
+import torch
+from torch import nn
+
+from autograd_katas.tracing import trace
+
+ROUNDS = 5
+STEPS_PER_ROUND = 10
+
+
+def training_step(batch_size):
+    """One Adam step of a small CNN on MNIST-sized images, with a hook of each sort."""
+    torch.manual_seed(0)
+    model = nn.Sequential(
+        *(nn.Conv2d(1, 8, 3), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(8, 16, 3), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(400, 64), nn.ReLU(), nn.Linear(64, 10)),
+    )
+    model[4].register_forward_hook(lambda module, args, output: None)
+    model[7].weight.register_hook(lambda grad: grad.clamp(-1, 1))
+    optimiser = torch.optim.Adam(model.parameters())
+    images, labels = torch.randn(batch_size, 1, 28, 28), torch.randint(10, (batch_size,))
+
+    def step():
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(model(images), labels).backward()
+        optimiser.step()
+
+    return step
+
+
+def seconds(step):
+    start = time.perf_counter()
+    step()
+    return time.perf_counter() - start
+
+
+def test_traced_step_against_plain_step(benchmark, report_ratio):
+    step, plain, traced = training_step(batch_size=64), [], []
+
+    def both():
+        # In turns, so that a busy machine slows the two alike.
+        plain.extend(seconds(step) for _ in range(STEPS_PER_ROUND))
+        with trace() as t:
+            traced.extend(seconds(step) for _ in range(STEPS_PER_ROUND))
+        return t
+
+    t = benchmark.pedantic(both, rounds=ROUNDS, warmup_rounds=1)
+    assert t.findings == []
+    assert f"pass {STEPS_PER_ROUND} of {STEPS_PER_ROUND}" in str(t)
+    report_ratio("traced / plain training step (CNN, batch 64)", min(traced) / min(plain))
+
+
+def test_memory_over_a_thousand_steps(benchmark, report_ratio):
+    step = training_step(batch_size=2)
+
+    def held_after(steps):
+        for _ in range(steps):
+            step()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    def run():
+        tracemalloc.start()
+        try:
+            with trace():
+                return held_after(100), held_after(900)
+        finally:
+            tracemalloc.stop()
+
+    early, late = benchmark.pedantic(run, rounds=1)
+    report_ratio("Python memory after 1,000 / after 100 traced steps", late / early)
+    assert late - early < 200_000

@@ -1,0 +1,23 @@
+import gc
+
+import pytest
+import torch
+
+import autograd_katas.tracing  # noqa: F401  (imported before the freeze below)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_heap():
+    """Each trace searches the heap for earlier hooks. The imports are nearly all of it."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.fixture(autouse=True)
+def seeded_and_serial():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    yield
+    torch.set_num_threads(threads)

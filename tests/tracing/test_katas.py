@@ -1,0 +1,66 @@
+"""The tracer on the katas' own starters and reference solutions."""
+
+import json
+
+import pytest
+import torch
+
+from autograd_katas.catalog import Workspace
+from autograd_katas.tracing.command import run
+from autograd_katas.tracing.findings import Curriculum, Kind
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+WORKSPACE = Workspace.bundled()
+
+
+def findings_of(script, tmp_path):
+    try:
+        status = run(script, [], tmp_path / "findings.json", None)
+    finally:
+        torch.compiler.reset()
+    return status, json.loads((tmp_path / "findings.json").read_text())["findings"]
+
+
+@pytest.mark.parametrize(
+    ("slug", "kind", "faulty_line"),
+    [
+        ("backward_hook_return", "wrong-gradient-count", "return x_out / x_in"),
+        ("inplace_saved_output", "saved-tensor-modified", "features += amount"),
+        ("unfired_nested_hooks", "hook-never-fired", "score = x @ self.weight"),
+        ("masked_grad_not_returned", "modified-gradient-discarded", ".masked_fill_("),
+        ("wrong_grad_count", "wrong-gradient-count", "return grad, grad"),
+    ],
+)
+def test_the_faulty_line_of_each_forum_kata_is_named(slug, kind, faulty_line, tmp_path):
+    starter = WORKSPACE.find(slug).starter
+    _, findings = findings_of(starter, tmp_path)
+    lines = starter.read_text().splitlines()
+    assert (findings[0]["kind"], findings[0]["kata"]) == (kind, slug)
+    assert all(faulty_line in lines[finding["line"] - 1] for finding in findings)
+
+
+@pytest.mark.parametrize("kata", WORKSPACE.katas, ids=lambda kata: kata.slug)
+def test_no_findings_on_a_reference_solution(kata, tmp_path, capsys):
+    with torch._dynamo.config.patch(torch._dynamo.config.get_config_copy()):
+        assert findings_of(kata.solution, tmp_path) == (0, [])
+    assert "the tracer failed" not in " ".join(capsys.readouterr().out.split())
+
+
+def test_every_kind_is_taught_and_every_tag_is_a_kind():
+    assert all(Curriculum().kata_teaching(kind, None) for kind in Kind)
+    tags = {tag for kata in WORKSPACE.katas for tag in kata.meta.teaches}
+    assert {tag.partition(":")[0] for tag in tags} == set(Kind)
+
+
+def test_a_specific_tag_wins_and_an_untaught_kind_has_no_kata(tmp_path, monkeypatch):
+    for folder, tag in [("01_general", "hook-stacked"), ("02_special", "hook-stacked:hook")]:
+        (tmp_path / "katas" / "01_track" / folder).mkdir(parents=True)
+        (tmp_path / "katas" / "01_track" / folder / "kata.toml").write_text(
+            f'title = ""\ndifficulty = "easy"\nsource = ""\nteaches = ["{tag}"]\n'
+            '[symptom]\nsummary = ""\ncheck = ""\nmatch = ""\n'
+        )
+    monkeypatch.setattr(Workspace, "bundled", lambda: Workspace(tmp_path))
+    curriculum = Curriculum()
+    assert curriculum.kata_teaching(Kind.HOOK_STACKED, "hook") == "special"
+    assert curriculum.kata_teaching(Kind.HOOK_STACKED, "function") == "general"
+    assert curriculum.kata_teaching(Kind.HOOK_NEVER_FIRED, None) is None
