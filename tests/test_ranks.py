@@ -17,6 +17,7 @@ from autograd_katas import ranks
 from autograd_katas.catalog import Workspace
 from autograd_katas.checks import CheckFailed, require
 from autograd_katas.plugin.answer import diagnose
+from autograd_katas.ranks.worker import loopback_interface
 from autograd_katas.runner import Runner
 from autograd_katas.verdict import Status
 
@@ -153,7 +154,7 @@ def test_every_socket_is_on_loopback(outcomes):
 def test_the_interface_is_found_by_its_address(monkeypatch, name):
     table = {"other": [], name: [SimpleNamespace(address=ip) for ip in ("::1", "127.0.0.1")]}
     monkeypatch.setattr(psutil, "net_if_addrs", lambda: table)
-    assert ranks.loopback_interface() == name
+    assert loopback_interface() == name
 
 
 def test_an_exception_comes_with_its_line_and_the_prints(outcomes, capsys):

@@ -1,6 +1,4 @@
 import importlib
-import sys
-import uuid
 from contextlib import suppress
 from copy import deepcopy
 
@@ -39,15 +37,6 @@ def fresh_compiler():
     for name, value in config.get_config_copy().items():
         if value != settings[name]:
             setattr(config, name, settings[name])
-
-
-@pytest.fixture
-def answer(answer, monkeypatch):
-    """Dynamo remembers modules by name, even past a reset, so each load needs a name of its own."""
-    module = answer._module
-    module.__name__ += f"_{uuid.uuid4().hex}"
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    return answer
 
 
 class Branch(nn.Module):

@@ -6,13 +6,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
-import psutil
 from rich.console import Console
 
 from autograd_katas.catalog import Kata
-from autograd_katas.runner.link import kill_all
+from autograd_katas.processes import kill_descendants
 
 SECONDS = 60
 KEPT_BYTES = 30_000
@@ -58,6 +56,5 @@ class BackgroundTrace:
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
-        with suppress(psutil.Error):
-            kill_all(psutil.Process(process.pid).children(recursive=True))
+        kill_descendants(process.pid)
         process.kill()

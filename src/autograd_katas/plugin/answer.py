@@ -6,6 +6,7 @@ import re
 import sys
 import traceback
 import unittest
+from itertools import count
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,7 @@ from autograd_katas.checks import CheckFailed
 from autograd_katas.verdict import Problem, printable
 
 MESSAGE_LIMIT = 1500
+_LOADS = count()
 
 _ADVICE: list[tuple[type[BaseException] | tuple[type[BaseException], ...], str]] = [
     (SystemExit, "The program exited before the check could finish."),
@@ -41,7 +43,8 @@ class Answer:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._module = ModuleType(f"kata_{path.stem}")
+        # torch.compile remembers modules by name, even past a reset, so each load gets a new one.
+        self._module = ModuleType(f"kata_{path.stem}_{next(_LOADS)}")
         self._source = b""
         self._last_used: str | None = None
         self._load_error: BaseException | None = None

@@ -1,7 +1,6 @@
 """Runs answers one at a time, and holds each to the limits."""
 
 import os
-import signal
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Self
 
 from autograd_katas.catalog import Kata, Workspace
 from autograd_katas.errors import KataError
+from autograd_katas.processes import describe_exit
 from autograd_katas.runner.link import Link
 from autograd_katas.runner.transcript import Transcript
 from autograd_katas.verdict import Status, Verdict, printable
@@ -166,7 +166,8 @@ class Runner:
                     return transcript.finished()
                 case {"event": "exited" | "gone", "status": status}:
                     self._busy = False
-                    return transcript.cut_short(Status.CRASHED, _cause_of_death(status))
+                    reason = f"The process {describe_exit(status)} before the checks had finished."
+                    return transcript.cut_short(Status.CRASHED, reason)
             now = time.monotonic()
             if now - started > seconds:
                 reason = f"Stopped after {seconds:g} s. Look for a loop that never ends."
@@ -177,9 +178,3 @@ class Runner:
                     reason = f"Stopped for using more than {memory_mb} MB of memory."
                     return transcript.cut_short(Status.CRASHED, reason)
         raise Cancelled
-
-
-def _cause_of_death(status: int) -> str:
-    if status < 0:
-        return f"The process was killed by signal {-status} ({signal.strsignal(-status)})."
-    return f"The process exited with status {status} before the checks had finished."

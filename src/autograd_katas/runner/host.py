@@ -12,6 +12,7 @@ import os
 import runpy
 import select
 import sys
+import tempfile
 import threading
 from collections.abc import Generator
 from contextlib import suppress
@@ -19,7 +20,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NoReturn
 
-import psutil
 import pytest
 import torch
 
@@ -27,7 +27,7 @@ from autograd_katas.catalog import Kata
 from autograd_katas.plugin import devices, judge
 from autograd_katas.plugin.answer import Answer, diagnose
 from autograd_katas.plugin.isolation import seed
-from autograd_katas.runner.link import kill_all
+from autograd_katas.processes import kill_descendants
 from autograd_katas.verdict import CheckResult
 
 # torch imports these on first use, which would cost every forked child a second or two.
@@ -119,7 +119,9 @@ class Host:
         pid = os.getpid()
         try:
             path = Path(job["answer"])
+            # Whatever the run writes goes with its scratch folder, even if it is killed.
             os.chdir(path.parent)
+            tempfile.tempdir = str(path.parent)
             config.stash[judge.SNAPSHOT] = path
             config.option.solutions = job["strict"]
             if job["script"]:
@@ -135,7 +137,7 @@ class Host:
             print(f"{type(error).__name__}: {error}", file=sys.stderr)
         finally:
             if not self.forks:
-                kill_all(psutil.Process().children(recursive=True))
+                kill_descendants()
             os._exit(0)
 
     def supervise(self, pid: int) -> int:
@@ -147,12 +149,12 @@ class Host:
         with suppress(ChildProcessError):
             while True:
                 if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                    kill_all(psutil.Process().children(recursive=True))
+                    kill_descendants()
         return os.waitstatus_to_exitcode(status)
 
     def die_with_client(self) -> None:
         self.commands.read(1)
-        kill_all(psutil.Process().children(recursive=True))
+        kill_descendants()
         os._exit(1)
 
 

@@ -4,23 +4,17 @@ import json
 import os
 import queue
 import secrets
-import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import psutil
 
+from autograd_katas.processes import descendants, kill_session
+
 Event = dict[str, Any]
-
-
-def kill_all(processes: Iterable[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
 
 
 class Link:
@@ -81,27 +75,14 @@ class Link:
     def memory_mb(self, forks: bool) -> float:
         """Resident memory of the processes that run the answer."""
         total = 0
-        for process in self._descendants() + ([] if forks else [self._host]):
+        for process in descendants(self._host.pid) + ([] if forks else [self._host]):
             with suppress(psutil.Error):
                 total += process.memory_info().rss
         return total / 2**20
 
     def close(self) -> None:
         self._closed = True
-        kill_all(self._descendants())
-        if sys.platform != "win32":
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.kill()
-        self._process.wait()
-        assert self._process.stdin is not None
-        self._process.stdin.close()
-
-    def _descendants(self) -> list[psutil.Process]:
-        try:
-            return self._host.children(recursive=True)
-        except psutil.Error:
-            return []
+        kill_session(self._process)
 
     def _read(self) -> None:
         assert self._process.stdout is not None

@@ -1,0 +1,83 @@
+"""Runs functions on two real gloo ranks, for the checks and the notebook of the DDP katas.
+
+The ranks are fresh interpreters: the caller may be a forked child with no importable `__main__`.
+They meet through a file store and talk on the loopback interface only. A start costs seconds, so
+one `run` takes all the scenarios of a kata and keeps what happened, for each check to replay.
+"""
+
+import inspect
+import pickle
+import tempfile
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autograd_katas.checks import CheckFailed
+from autograd_katas.plugin.answer import FailedElsewhere
+from autograd_katas.ranks.messages import WORLD_SIZE, Job, Outcome, Scenario
+from autograd_katas.ranks.supervision import Rank, await_step
+
+__all__ = ["WORLD_SIZE", "Outcomes", "run"]
+
+STARTUP_SECONDS = 120
+
+
+class Outcomes:
+    """What each scenario of a `run` came to."""
+
+    def __init__(self, outcomes: dict[Scenario, Outcome]) -> None:
+        self._outcomes = outcomes
+
+    @contextmanager
+    def of(self, scenario: Scenario) -> Iterator[list[Any]]:
+        """Replay the scenario's prints, warnings and failure, or give what each rank returned.
+
+        A check that fails inside the block points at the answer's function that the scenario used.
+        """
+        outcome = self._outcomes[scenario]
+        print(outcome.printed, end="")
+        for text in dict.fromkeys(text for report in outcome.reports for text in report.warned):
+            warnings.warn(text, stacklevel=3)
+        if outcome.problem:
+            raise FailedElsewhere(outcome.problem)
+        try:
+            yield [pickle.loads(report.pickled) for report in outcome.reports]
+        except CheckFailed as error:
+            raise FailedElsewhere(replace(outcome.reports[0].problem, message=str(error))) from None
+
+
+def run(*scenarios: Scenario, answer: Path | None = None, seconds: float = 10) -> Outcomes:
+    """Call each scenario on both ranks, in a process group of its own, for at most `seconds`.
+
+    It is called as `scenario(rank)`, or as `scenario(answer, rank)` with that file freshly loaded.
+    Scenarios are top-level functions. The ranks run the whole file that defines one, but of a
+    notebook only the function itself, which must then do its own imports. Nothing that goes wrong
+    in a rank is raised here: `Outcomes.of` raises it.
+    """
+    job = Job([_source_of(scenario) for scenario in scenarios], answer, seconds)
+    outcomes: dict[Scenario, Outcome] = {}
+    with ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(prefix="kata-ranks-", ignore_cleanup_errors=True)
+        folder = Path(stack.enter_context(scratch))
+        (folder / "job").write_bytes(pickle.dumps(job))
+        ranks = [stack.enter_context(closing(Rank(folder, n))) for n in range(WORLD_SIZE)]
+        outcome = await_step(ranks, "start", STARTUP_SECONDS)
+        for step, scenario in enumerate(scenarios):
+            # After a hang or a crash the ranks are lost, and the cause stands for all that is left.
+            if outcome.reports:
+                for rank in ranks:
+                    rank.tell("go")
+                outcome = await_step(ranks, str(step), seconds)
+            outcomes[scenario] = outcome
+    return Outcomes(outcomes)
+
+
+def _source_of(scenario: Scenario) -> tuple[str, str, str]:
+    filename = scenario.__globals__.get("__file__")
+    if filename:
+        return filename, Path(filename).read_text(encoding="utf-8-sig"), scenario.__name__
+    return f"<{scenario.__name__}>", textwrap.dedent(inspect.getsource(scenario)), scenario.__name__
