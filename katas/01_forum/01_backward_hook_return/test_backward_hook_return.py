@@ -165,6 +165,16 @@ def test_no_hook_outlives_the_call(answer, device):
     require(left == 1, f"The model had 1 hook before the call and has {left} after it.")
 
 
+def test_a_backward_hook_that_the_model_had_stays(answer, device):
+    model = mlp(nn.Sigmoid, nn.ReLU).to(device)
+    calls = []
+    model[1].register_full_backward_hook(lambda *_: calls.append(1))
+    answer.deeplift(model, *pair((4, 5), device, torch.float32))
+    calls.clear()
+    model(torch.ones(1, 5, device=device, requires_grad=True)).sum().backward()
+    require(calls, "The backward hook that the model already had is gone. Remove only your own.")
+
+
 def test_no_hook_outlives_a_model_that_raises(answer, device):
     class Faulty(nn.Module):
         def forward(self, x):

@@ -62,8 +62,11 @@ def test_backward_gives_the_gradient_of_the_shifted_model(answer, device, functi
     layer, x, upstream = Layer(function), inputs(device), torch.randn(4, 3).to(device)
     expected = gradient(first_of(function(x)) + 1.5, x, upstream)
     answer.shift_output(layer, 1.5)
+    got = first_of(layer(x))
+    advice = "A forward hook's new value counts only if the hook returns it."
+    expect_close(got, first_of(function(x)) + 1.5, "The output, shifted by 1.5", advice)
     expect_close(
-        gradient(first_of(layer(x)), x, upstream),
+        gradient(got, x, upstream),
         expected,
         "The gradient of the input",
         "The layer computes its gradient from the output it saved. Does that still hold "
@@ -85,6 +88,12 @@ def test_every_call_is_shifted_by_the_amount(answer, device, function):
             f"The output of call {call}, shifted by -0.75",
             "A forward hook's new value counts only if the hook returns it.",
         )
+
+
+def test_a_module_in_eval_mode_is_shifted_too(answer, device):
+    layer, x = nn.Tanh().eval(), inputs(device)
+    answer.shift_output(layer, 0.5)
+    expect_close(layer(x), x.tanh() + 0.5, "The output in eval mode, shifted by 0.5")
 
 
 @pytest.mark.parametrize("kind", CONTAINERS)

@@ -42,10 +42,11 @@ def leaf_blame(loss, leaves):
     return {name: grad.square().sum().item() for name, grad in zip(leaves, grads, strict=True)}
 
 
-def backward_and_compare(tree, x, suggests, only_leaves=False):
+def backward_and_compare(tree, x, suggests, only_leaves=False, output=None):
     upstream, leaves = torch.randn(len(x)).to(x.device), {}
     blame = leaf_blame(predict(copy_weights(tree), x, leaves) @ upstream, leaves)
-    (tree(x) @ upstream).backward()
+    output = tree(x) if output is None else output
+    (output @ upstream).backward(retain_graph=True)
     for name, node in reversed(list(nodes(tree.root))):
         if name in leaves or not only_leaves:
             due = sum(value for leaf, value in blame.items() if leaf.startswith(name))
@@ -99,6 +100,20 @@ def test_blame_reaches_the_root_with_plain_data(answer, device):
         backward_and_compare(tree, data(device), advice)
 
 
+def test_blame_reaches_the_root_in_eval_mode(answer, device):
+    tree = grown_tree(answer, device).eval()
+    backward_and_compare(tree, data(device), "Backward runs in eval mode too, and so should blame.")
+
+
+def test_each_backward_through_one_forward_reports_afresh(answer, device):
+    tree, x = grown_tree(answer, device), data(device)
+    output = tree(x)
+    advice = "One forward pass gets two backward passes here, and each has a blame of its own."
+    for _ in range(2):
+        backward_and_compare(tree, x, advice, output=output)
+    expect_reports(tree, 2, "After two backward passes", advice)
+
+
 def test_nodes_added_later_report_too(answer, device):
     tree = answer.Tree(torch.randn(3).to(device))
     newest = tree.root
@@ -125,6 +140,18 @@ def test_predictions_and_gradients_are_unchanged(answer, device, requires_grad):
     if requires_grad:
         advice = "A layer in front of the tree still has to train."
         expect_close(source.grad, twin.grad, "The gradient that reaches the input", advice)
+
+
+def test_an_x_that_is_a_leaf_gets_its_gradient(answer, device):
+    tree, x = grown_tree(answer, device), data(device, True)
+    (expected,) = torch.autograd.grad(predict(copy_weights(tree), x, {}).sum(), x)
+    tree(x).sum().backward()
+    expect_close(x.grad, expected, "x.grad", "This x is a leaf, and already requires grad.")
+
+
+def test_a_frozen_tree_still_predicts(answer, device):
+    tree, x = grown_tree(answer, device).requires_grad_(False), data(device)
+    expect_close(tree(x), predict(copy_weights(tree), x, {}), "The predictions of a frozen tree")
 
 
 def test_the_tree_predicts_under_no_grad(answer, device):

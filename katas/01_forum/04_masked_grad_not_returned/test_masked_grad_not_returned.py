@@ -95,6 +95,33 @@ def test_it_works_whatever_follows(answer, device, head):
     )
 
 
+def test_it_works_on_a_channels_last_gradient(answer, device):
+    source, activation, labels, upstream = batch(device)
+    expected = upstream.masked_fill(peaks_of(activation, labels), 7.0)
+    answer.fill_peak_gradients(activation, labels, 7.0)
+    activation.backward(upstream.contiguous(memory_format=torch.channels_last))
+    expect_close(
+        source.grad,
+        expected,
+        "The gradient, when it arrives in channels-last order",
+        "A gradient need not be contiguous, nor its clone, and then reshape() may make a copy.",
+    )
+
+
+def test_it_works_when_an_in_place_operation_follows(answer, device):
+    source, activation, labels, upstream = batch(device)
+    expected = upstream.masked_fill(peaks_of(activation, labels), 7.0)
+    answer.fill_peak_gradients(activation, labels, 7.0)
+    activation += 4 * torch.rand(SHAPE).to(device)
+    activation.backward(upstream)
+    expect_close(
+        source.grad,
+        expected,
+        "The gradient when `activation += skip` follows",
+        "The peaks are those of the activation as you were given it. By backward it has changed.",
+    )
+
+
 def test_another_branch_keeps_its_gradient(answer, device):
     other = torch.randn(SHAPE).to(device).requires_grad_()
     # Made first, so that its backward runs after the hook.

@@ -28,6 +28,14 @@ def layer_inputs(answer, name, device, dtype=torch.float32):
     return tensors, answer.Curvature(above)
 
 
+def curvature_due(name, x, others, curvature, scale):
+    """The matrix for `x`, after a backward that starts from `scale`."""
+    if name == "SquaredError":
+        return scale * 2 * torch.eye(3).to(x).expand(4, 3, 3)
+    jacobian = vmap(jacrev(lambda row: LAYERS[name][0](row, *others)))(x)
+    return jacobian.mT @ curvature.above.matrix @ jacobian
+
+
 def test_the_network_matches_plain_autograd(answer, device):
     inputs = x, w1, w2, target = leaves(device, (4, 5), (5, 3), (3, 2), (4, 2))
     expected = ((x @ w1).tanh() @ w2 - target).square().sum()
@@ -85,18 +93,30 @@ def test_gradcheck_passes(answer, device, name):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_each_layer_leaves_its_curvature(answer, device, name):
-    (x, *others), curvature = layer_inputs(answer, name, device)
+def test_each_layer_leaves_its_curvature(answer, device, dtype, name):
+    (x, *others), curvature = layer_inputs(answer, name, device, dtype)
     output = getattr(answer, name).apply(x, *others, curvature)
-    output.backward(torch.full_like(output, 0.7))
-    plain = LAYERS[name][0]
-    if name == "SquaredError":
-        expected = 0.7 * 2 * torch.eye(3, device=device).expand(4, 3, 3)
-    else:
-        jacobian = vmap(jacrev(lambda row: plain(row, *others)))(x)
-        expected = jacobian.mT @ curvature.above.matrix @ jacobian
-    advice = "The curvature travels in the side object, and backward has to put it there."
-    expect_close(curvature.matrix, expected, f"The curvature that {name} leaves", advice)
+    advice = "The curvature travels in the side object, and each backward has to put it there."
+    for which, scale in (("first", 0.7), ("second", -1.5)):
+        output.backward(torch.full_like(output, scale), retain_graph=True)
+        expected = curvature_due(name, x, others, curvature, scale)
+        what = f"The curvature that {name} leaves on the {which} backward"
+        expect_close(curvature.matrix, expected, what, advice)
+        if curvature.above is not None:
+            curvature.above.matrix = 2 * curvature.above.matrix
+
+
+@pytest.mark.parametrize("name", ["MatMul", "SquaredError"])
+def test_a_constant_first_input_gets_its_curvature_too(answer, device, name):
+    (x, other), curvature = layer_inputs(answer, name, device)
+    output = getattr(answer, name).apply(x.detach(), other, curvature)
+    output.backward(torch.ones_like(output))
+    expect_close(
+        curvature.matrix,
+        curvature_due(name, x, [other], curvature, 1.0),
+        f"The curvature that {name} leaves, when only its second input requires grad",
+        "Backward may skip a gradient that nobody needs, but not the curvature.",
+    )
 
 
 def test_curvature_reaches_the_hidden_layer(answer, device):

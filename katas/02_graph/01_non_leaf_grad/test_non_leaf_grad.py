@@ -57,6 +57,13 @@ def test_mean_and_std_are_honoured(answer, device, dtype):
     )
 
 
+def test_one_grey_image_keeps_its_shape(answer, device, dtype):
+    model, images, labels = problem(device, dtype, channels=1)
+    arguments = model, images[:1], labels[:1], (0.4,), (0.3,)
+    expected, _ = by_hand(*arguments)
+    expect_close(answer.pixel_gradients(*arguments), expected, "The gradient of one grey image")
+
+
 def test_the_images_stay_as_they_were(answer, device, dtype):
     model, images, labels = problem(device, dtype)
     before = images.clone()

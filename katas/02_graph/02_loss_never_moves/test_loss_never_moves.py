@@ -4,7 +4,7 @@ from torch import nn
 
 from autograd_katas.checks import expect_close, require
 
-COUNTS, CLICKS = (4, 2, 7, 3, 5), (3, 0, 5, 1, 1)
+COUNTS, CLICKS = (4, 2, 7, 1, 5), (3, 0, 5, 0, 1)
 
 
 def searches(device, dtype):
@@ -60,6 +60,18 @@ def test_the_loss_is_the_mean_over_the_searches(answer, device, dtype, count, te
         expected,
         f"The loss of a batch of {count} at temperature {temperature}",
         "Each search counts once, however many results it has.",
+    )
+
+
+def test_a_very_unlikely_click_has_a_finite_loss(answer, device, dtype):
+    scorer = nn.Linear(1, 1, bias=False).to(device, dtype)
+    nn.init.ones_(scorer.weight)
+    features = torch.tensor([[10.0], [-10.0]]).to(device, dtype)
+    expect_close(
+        answer.ranking_loss(scorer, [features], [1], temperature=0.01),
+        features.new_tensor(2000.0),
+        "The loss of a click on the second of the scores [10, -10], at temperature 0.01",
+        "Its probability rounds to 0. log_softmax never computes the probability itself.",
     )
 
 

@@ -51,9 +51,13 @@ def test_a_step_moves_every_weight(answer, device, widths):
     )
 
 
-def test_it_computes_the_same_function(answer, device):
-    x = inputs(device)
-    output = build(answer, device)(x)
+@pytest.mark.parametrize(("rows", "dropout"), [(9, 0.0), (1, 0.0), (9, 0.3)])
+def test_it_computes_the_same_function(answer, device, rows, dropout):
+    model, x = build(answer, device, dropout=dropout), inputs(device)[:rows]
+    # From the same seed, the same dropout layers drop the same units.
+    torch.manual_seed(1)
+    output = model(x)
+    torch.manual_seed(1)
     by_shape = {tuple(weight.shape): weight for weight in weights_behind(output)}
     for width in (*WIDTHS, 1):
         shape = (width, x.shape[1])
@@ -63,8 +67,9 @@ def test_it_computes_the_same_function(answer, device):
             f"The output depends on the shapes {[list(found) for found in by_shape]}.",
         )
         x = x @ by_shape[shape].T + by_shape[width,]
-        x = x.tanh() if width != 1 else x[:, 0]
-    expect_close(output, x, "The output", "Each hidden layer is linear, then tanh, then dropout.")
+        x = torch.nn.functional.dropout(x.tanh(), dropout) if width != 1 else x[:, 0]
+    what = f"The output for a batch of {rows}, with dropout={dropout}"
+    expect_close(output, x, what, "Each hidden layer is linear, then tanh, then dropout.")
 
 
 def test_a_checkpoint_restores_the_model(answer, device):

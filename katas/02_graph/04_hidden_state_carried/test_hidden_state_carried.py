@@ -86,3 +86,17 @@ def test_each_step_follows_the_gradient_of_its_own_window(answer, device, dtype)
             "The gradient should run through all of this window, into the LSTM and the head, "
             "with the state it started from as a constant and nothing from earlier windows.",
         )
+
+
+def test_a_gradient_from_before_the_call_does_not_count(answer, device, dtype):
+    model, twin, readings = problem(device, dtype)
+    for weight in model.parameters():
+        weight.grad = torch.ones_like(weight)
+    for each in (model, twin):
+        train(answer, each, torch.optim.SGD(each.parameters(), lr=0.5), readings)
+    expect_close(
+        flat(model.parameters()),
+        flat(twin.parameters()),
+        "The weights, when each had a .grad before the call",
+        "The first step, too, should follow the gradient of its own window alone.",
+    )

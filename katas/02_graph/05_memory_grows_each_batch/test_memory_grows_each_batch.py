@@ -102,6 +102,21 @@ def test_each_batch_trains_the_model(answer, device, dtype):
         )
 
 
+def test_training_starts_from_clean_gradients_and_stays_in_train_mode(answer, device, dtype):
+    model = nn.Sequential(nn.BatchNorm2d(1), denoiser(device, dtype)).to(device, dtype)
+    twin, batches = deepcopy(model), [batch(size, device, dtype) for size in SIZES[:2]]
+    by_hand(twin, batches)
+    for weight in model.parameters():
+        weight.grad = torch.ones_like(weight)
+    train(answer, model, iter(batches))
+    expect_close(
+        model[1][0].weight,
+        twin[1][0].weight,
+        "A weight after the epoch, in a model with batch norm and gradients left from before",
+        "The first step should not see the old gradients, and eval() changes what batch norm does.",
+    )
+
+
 def test_both_errors_are_averaged_over_the_images(answer, device, dtype):
     model, batches = denoiser(device, dtype), [batch(size, device, dtype) for size in SIZES]
     errors = by_hand(deepcopy(model), batches)

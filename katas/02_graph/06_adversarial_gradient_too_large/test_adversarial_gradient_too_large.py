@@ -62,6 +62,18 @@ def test_it_adds_to_gradients_already_there(answer, device, dtype):
         )
 
 
+def test_the_model_sees_one_piece_at_a_time(answer, device, dtype):
+    model, x, labels = problem(device, dtype)
+    sizes = [0]
+    model.register_forward_pre_hook(lambda module, args: sizes.append(len(args[0])))
+    answer.accumulate_gradients(model, x, labels, 0.3, piece=4)
+    require(
+        max(sizes) <= 4,
+        f"With piece=4, the model was given {max(sizes)} rows at once.\n"
+        "The whole batch does not fit in memory, in the attack or after it.",
+    )
+
+
 def test_perturb_leaves_the_gradients_alone(answer, device, dtype):
     model, x, labels = problem(device, dtype)
     answer.perturb(model, x, labels, 0.3)
@@ -93,6 +105,29 @@ def test_perturb_leaves_weights_frozen_or_trainable(answer, device, dtype):
             f"{name} had requires_grad={before[name]} before perturb, and has "
             f"{weight.requires_grad} after it.\nEach weight should get its own setting back.",
         )
+
+
+@pytest.mark.parametrize("training", [True, False], ids=["train", "eval"])
+def test_perturb_leaves_the_model_in_its_mode(answer, device, dtype, training):
+    model, x, labels = problem(device, dtype)
+    answer.perturb(model.train(training), x, labels, 0.3)
+    require(
+        model.training == training,
+        f"model.training was {training} before perturb, and is {model.training} after it.\n"
+        "That switches layers such as dropout for the rest of the caller's step.",
+    )
+
+
+@pytest.mark.parametrize("requires_grad", [False, True], ids=["plain", "tracked"])
+def test_perturb_does_not_make_x_collect_a_gradient(answer, device, dtype, requires_grad):
+    model, x, labels = problem(device, dtype)
+    answer.perturb(model, x.requires_grad_(requires_grad), labels, 0.3)
+    advice = "The attack should work on a leaf of its own."
+    require(
+        x.requires_grad == requires_grad,
+        f"After perturb, the caller's x has requires_grad={x.requires_grad}.\n{advice}",
+    )
+    require(x.grad is None, f"The caller's x has a .grad after perturb.\n{advice}")
 
 
 @pytest.mark.parametrize(("epsilon", "steps"), [(0.25, 1), (2.0, 5)])
