@@ -37,8 +37,8 @@ def test_the_values_pass_unchanged(answer, device, strength):
 
 
 def test_each_step_uses_the_layers_current_strength(answer, device):
-    layer, other = answer.GradientReversal(0.25), answer.GradientReversal(7.0)
-    for step, strength in enumerate([0.25, 2.0, 0.0], start=1):
+    layer, other = answer.GradientReversal(0.25), answer.GradientReversal(strength=7.0)
+    for step, strength in enumerate([0.25, 2.0, 0.0, -0.5], start=1):
         if step > 1:
             layer.strength = strength
         source, x, upstream = features(device, (4, 2, 3))
@@ -51,6 +51,13 @@ def test_each_step_uses_the_layers_current_strength(answer, device):
             f"The gradient in step {step}, with strength {strength}",
             "`strength` changes between steps, and another layer has a strength of 7.",
         )
+
+
+def test_the_gradient_is_reversed_in_eval_mode_too(answer, device):
+    source, x, upstream = features(device)
+    send_back(answer.GradientReversal(0.5).eval()(x), upstream)
+    advice = "eval() does not turn gradients off, and the rule makes no exception for it."
+    expect_close(source.grad, -0.5 * upstream, "The gradient in eval mode", advice)
 
 
 def test_other_uses_of_the_features_keep_their_gradient(answer, device):
@@ -77,8 +84,11 @@ def test_the_incoming_gradient_is_unchanged(answer, device):
 def test_it_works_when_the_input_needs_no_gradient(answer, device):
     x, classifier = torch.randn(5, 3).to(device), nn.Linear(3, 2).to(device)
     model = nn.Sequential(answer.GradientReversal(), classifier)
+    _, tracked, _ = features(device)
     with torch.no_grad():
-        expect_close(model(x), classifier(x), "The logits under no_grad")
+        for given in (x, tracked):
+            expect_close(model(given), classifier(given), "The logits under no_grad")
+    require(not model[0](x).requires_grad, "The output requires grad, though the input did not.")
     (expected,) = torch.autograd.grad(classifier(x).square().sum(), classifier.weight)
     model(x).square().sum().backward()
     expect_close(classifier.weight.grad, expected, "The classifier's gradient, on frozen features")

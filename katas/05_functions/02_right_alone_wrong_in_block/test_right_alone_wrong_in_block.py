@@ -45,6 +45,13 @@ def test_the_block_matches_plain_autograd(answer, device, dtype):
     )
 
 
+def test_the_block_keeps_its_default_eps(answer, device, dtype):
+    x, mixer, weight = leaves(device, dtype, SHAPE, (4, 4), (4,))
+    x = x / 1000
+    plain = x + plain_norm((x @ mixer).tanh(), weight, 1e-6)
+    expect_close(answer.block(x, mixer, weight), plain, "The block's output, with eps left out")
+
+
 @pytest.mark.parametrize("shape", [SHAPE, (6, 3), (5,)], ids=str)
 def test_the_norm_alone_matches_plain_autograd(answer, device, dtype, shape):
     x, weight, upstream = leaves(device, dtype, shape, shape[-1:], shape)
@@ -53,6 +60,22 @@ def test_the_norm_alone_matches_plain_autograd(answer, device, dtype, shape):
     got, expected = (gradients(y, [x, weight], upstream) for y in (output, plain))
     expect_close(got[0], expected[0], "The norm's gradient for x")
     expect_close(got[1], expected[1], "The norm's gradient for weight")
+
+
+@pytest.mark.parametrize("case", ["transposed", "a zero in weight", "frozen x", "frozen weight"])
+def test_the_norm_is_right_in_other_peoples_blocks(answer, device, dtype, case):
+    x, weight, upstream = leaves(device, dtype, SHAPE, (4,), SHAPE)
+    if case == "transposed":
+        x, upstream = x.transpose(0, 1), upstream.transpose(0, 1)
+    if case == "a zero in weight":
+        weight.detach()[1] = 0
+    inputs = {"x": x, "weight": weight}
+    if case.startswith("frozen"):
+        inputs.pop(case.split()[1]).requires_grad_(False)
+    outputs = norm_of(answer)(x, weight, 0.3), plain_norm(x, weight, 0.3)
+    got, expected = (gradients(y, list(inputs.values()), upstream) for y in outputs)
+    for name, found, due in zip(inputs, got, expected, strict=True):
+        expect_close(found, due, f"The norm's gradient for {name} ({case})")
 
 
 def test_a_branch_added_to_the_norm_keeps_its_gradient(answer, device, dtype):

@@ -80,15 +80,23 @@ def test_it_works_on_frozen_embeddings(answer, device):
     expect_close(update.grad, upstream[:, 5:7], "The update's gradient, with frozen embeddings")
 
 
-def test_it_works_on_a_view(answer, device):
-    batch, update = leaf(device, 5, 7, 4) * 2, leaf(device, 3, 2, 4)
-    add_of(answer)(batch[2:], update, 1)
+@pytest.mark.parametrize("skip", [0, 3], ids=["contiguous", "strided"])
+def test_it_works_on_a_view(answer, device, skip):
+    source, update = leaf(device, 5, 7, 4), leaf(device, 3, 2, 4)
+    batch, span, view = source * 2, slice(skip + 1, skip + 3), f"batch[2:, {skip}:]"
+    expected = batch.detach().clone()
+    expected[2:, span] += update.detach()
+    add_of(answer)(batch[2:, skip:], update, 1)
+    expect_close(batch, expected, f"`batch` after adding to {view}", "Was the view copied?")
     upstream = send_back(batch)
-    expect_close(update.grad, upstream[2:, 1:3], "The gradient of an update added to batch[2:]")
+    expect_close(update.grad, upstream[2:, span], f"The gradient of an update added to {view}")
+    expect_close(source.grad, 2 * upstream, "The gradient before `batch`")
 
 
-def test_a_leaf_that_requires_grad_is_refused(answer, device):
+@pytest.mark.parametrize("trained", [True, False], ids=["trained update", "frozen update"])
+def test_a_leaf_that_requires_grad_is_refused(answer, device, trained):
     parameter, update, add = leaf(device, *SHAPE), leaf(device, 3, 2, 4), add_of(answer)
+    update.requires_grad_(trained)
     try:
         add(parameter, update, 1)
     except RuntimeError:

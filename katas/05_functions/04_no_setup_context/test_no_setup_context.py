@@ -33,6 +33,12 @@ def test_each_sample_gets_its_own_gradient(answer, device, dtype):
 def test_the_values_are_clamped_and_rounded(answer, device, dtype):
     x, _ = values(device, dtype)
     expect_close(answer.quantize(x, STEP, LIMIT), rounded(x), "quantize(x, 0.5, 1.5)")
+    x = torch.tensor([0.25, 0.75, -0.75, 1.3, -3.0], dtype=dtype).to(device)
+    advice = "Clamp first and round second, with ties going to the even multiple, as before."
+    got = answer.quantize(x, STEP, 1.2)
+    expect_close(
+        got, rounded(x, limit=1.2), "quantize([0.25, 0.75, -0.75, 1.3, -3], 0.5, 1.2)", advice
+    )
 
 
 def test_ordinary_backward_follows_the_rule(answer, device, dtype):
@@ -43,6 +49,15 @@ def test_ordinary_backward_follows_the_rule(answer, device, dtype):
     answer.quantize(x * 3, STEP, 0.5)
     output.backward(upstream.clone())
     expect_close(x.grad, upstream * (x.abs() <= LIMIT), "The gradient from backward()", RULE)
+
+
+def test_the_rule_holds_beside_a_skip_connection(answer, device, dtype):
+    x, upstream = values(device, dtype)
+    x.requires_grad_()
+    (x + answer.quantize(x, STEP, LIMIT)).backward(upstream.clone())
+    advice = RULE + "\nBoth terms of a sum are handed the same gradient tensor."
+    expected = upstream + upstream * (x.abs() <= LIMIT)
+    expect_close(x.grad, expected, "The gradient of x + quantize(x)", advice)
 
 
 def test_grad_and_jacrev_follow_the_rule(answer, device, dtype):

@@ -55,13 +55,25 @@ def test_the_second_derivative_is_right(answer, device, dtype, beta):
     expect_close(got[2], expected[2], "Double backward for the incoming gradient")
 
 
-def test_both_derivatives_hold_at_zero_and_far_out(answer, device, dtype):
+def test_each_call_keeps_its_own_beta(answer, device, dtype):
+    x, upstream = leaves(device, dtype, (4, 3), (4, 3))
+    got, expected = (
+        torch.autograd.grad(f(f(x, 0.6), 1.7), x, upstream.detach().clone())[0]
+        for f in (answer.swish, plain_swish)
+    )
+    advice = "Both calls run forward before either runs backward."
+    expect_close(got, expected, "The gradient of swish(swish(x, 0.6), 1.7)", advice)
+
+
+@pytest.mark.parametrize("beta", [1.0, 0.002])
+def test_both_derivatives_hold_at_zero_and_far_out(answer, device, dtype, beta):
     x = torch.tensor([0.0, -1000.0, 1000.0, 0.5], dtype=dtype, device=device)
     upstream = torch.tensor([2.0, 3.0, -1.5, 0.7], dtype=dtype, device=device)
-    got, expected = (two_derivatives(f, x, upstream, 1.0) for f in (answer.swish, plain_swish))
+    got, expected = (two_derivatives(f, x, upstream, beta) for f in (answer.swish, plain_swish))
     advice = "A NaN here comes from a division by x, or from an exp that overflows."
-    expect_close(got[0], expected[0], "The gradient at 0, -1000, 1000 and 0.5", advice)
-    expect_close(got[1], expected[1], "Double backward at 0, -1000, 1000 and 0.5")
+    where = f"at 0, -1000, 1000 and 0.5, with beta {beta}"
+    expect_close(got[0], expected[0], f"The gradient {where}", advice)
+    expect_close(got[1], expected[1], f"Double backward {where}")
 
 
 def test_swish_still_goes_through_a_custom_function(answer, device, dtype):

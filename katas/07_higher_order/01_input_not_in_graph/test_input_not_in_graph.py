@@ -59,13 +59,17 @@ def test_the_residual_trains_the_network(answer, device, dtype):
         expect_close(found, due, f"The physics loss's gradient for {name}", advice)
 
 
-def test_the_points_and_the_weights_gradients_are_left_alone(answer, device, dtype):
-    model, points = network(device, dtype), sample(device, dtype)
-    before = points.clone()
+@pytest.mark.parametrize("tracked", [False, True], ids=["plain points", "points that require grad"])
+def test_the_points_and_the_weights_gradients_are_left_alone(answer, device, dtype, tracked):
+    model, points = network(device, dtype), sample(device, dtype).requires_grad_(tracked)
+    before = points.detach().clone()
     model[0].weight.grad = torch.ones_like(model[0].weight)
     answer.heat_residual(model, points)
     expect_close(points, before, "The caller's points")
-    require(not points.requires_grad, "The caller's points now require grad, and did not before.")
+    require(
+        points.requires_grad == tracked,
+        f"The caller's points had requires_grad={tracked}, and now have {points.requires_grad}.",
+    )
     expect_close(
         model[0].weight.grad,
         torch.ones_like(model[0].weight),

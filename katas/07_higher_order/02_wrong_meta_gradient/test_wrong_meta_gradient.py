@@ -59,6 +59,18 @@ def test_the_loss_is_that_of_the_adapted_weights(answer, device, dtype, lr, step
     expect_close(got, expected, f"The query loss after {steps} steps of size {lr}")
 
 
+def test_large_gradients_are_followed_in_full(answer, device, dtype):
+    weights, (x, y), query = task(device, dtype)
+    advice = "The support set's gradients are large here. The step is still lr times the gradient."
+    expect_meta_gradient(answer, weights, (x, 1000 * y), query, 0.0002, 1, suggests=advice)
+
+
+def test_the_defaults_are_kept(answer, device, dtype):
+    arguments = task(device, dtype)
+    got, expected = answer.meta_loss(*arguments), by_hand(*arguments, 0.1, 2)
+    expect_close(got, expected, "The meta-loss by default", "The defaults are lr=0.1 and steps=2.")
+
+
 def test_the_initial_weights_are_left_alone(answer, device, dtype):
     weights, support, query = task(device, dtype)
     before, passed = [weight.detach().clone() for weight in weights], list(weights)

@@ -1,5 +1,6 @@
 from copy import deepcopy
 
+import pytest
 import torch
 from torch import nn
 
@@ -20,6 +21,17 @@ class Tied(nn.Module):
         return self.gain * self.second(self.first(x - self.centre).tanh())
 
 
+class Centred(nn.Module):
+    """One output per sample, which in training mode depends on the whole batch."""
+
+    def __init__(self):
+        super().__init__()
+        self.body, self.head = nn.Linear(3, 5), nn.Linear(5, 1)
+
+    def forward(self, x):
+        return self.head(self.body(x - x.mean(dim=0) / 2 if self.training else x).tanh())
+
+
 def network(device, dtype):
     return nn.Sequential(nn.Linear(3, 5), nn.Tanh(), nn.Linear(5, 2)).to(device, dtype)
 
@@ -33,7 +45,9 @@ def row_by_row(model, x):
     twin = deepcopy(model).requires_grad_()
     parameters, output = dict(twin.named_parameters()), twin(x)
     rows = [
-        torch.autograd.grad(entry, list(parameters.values()), retain_graph=True)
+        torch.autograd.grad(
+            entry, list(parameters.values()), retain_graph=True, materialize_grads=True
+        )
         for entry in output.flatten()
     ]
     return {
@@ -48,7 +62,7 @@ def expect_jacobian(answer, model, x, suggests):
     require(set(got) == set(expected), f"Expected the keys {list(expected)}, got {list(got)}.")
     for name, due in expected.items():
         require(
-            not isinstance(got[name], torch.Tensor) or got[name].any(),
+            not isinstance(got[name], torch.Tensor) or got[name].any() or not due.any(),
             f"The Jacobian for {name} is all zeros, though the output depends on that parameter.\n"
             "Is the output computed from the very tensors that are being differentiated?",
         )
@@ -63,6 +77,20 @@ def test_the_jacobian_matches_plain_autograd(answer, device, dtype):
 def test_it_works_with_tied_weights_and_buffers(answer, device, dtype):
     advice = "This model uses first.weight in two layers, and both uses count."
     expect_jacobian(answer, Tied().to(device, dtype), inputs(device, dtype), advice)
+
+
+@pytest.mark.parametrize("training", [True, False], ids=["train", "eval"])
+def test_the_model_runs_on_the_whole_batch_in_its_own_mode(answer, device, dtype, training):
+    model = Centred().to(device, dtype).train(training)
+    advice = "This model mixes the samples of a batch in training mode, and not in eval mode."
+    expect_jacobian(answer, model, inputs(device, dtype), advice)
+    require(model.training == training, "The model was switched between train and eval mode.")
+
+
+def test_an_unused_parameter_gets_zeros(answer, device, dtype):
+    model = network(device, dtype)
+    model.spare = nn.Parameter(torch.ones(3, dtype=dtype, device=device))
+    expect_jacobian(answer, model, inputs(device, dtype), "The output does not depend on `spare`.")
 
 
 def test_frozen_parameters_are_included(answer, device, dtype):
