@@ -23,6 +23,12 @@ def test_a_mismatch_says_what_was_due_and_what_came(got, message):
         expect_close(got, torch.tensor([1.0, 2.0]), "It", "A clue")
 
 
+def test_values_that_differ_never_print_alike():
+    expected = torch.tensor([0.25], dtype=torch.float64)
+    with pytest.raises(CheckFailed, match=r"expected \[0.25\], got \[0.250001\]"):
+        expect_close(expected + 1e-6, expected, "It")
+
+
 def test_a_large_tensor_is_summarised_by_its_worst_entry():
     expected, got = torch.ones(3, 4), torch.ones(3, 4)
     got[0, 0], got[2, 1] = 2, 9

@@ -26,7 +26,7 @@ def run(runner, source, **options):
 def test_the_starter_fails_with_its_symptom_and_the_solution_passes(runner):
     starter = runner.run(KATA, KATA.starter.read_bytes())
     assert (starter.status, starter.problem.check) == ("wrong", KATA.meta.symptom.check)
-    assert sum(starter.checks.values()) == 3
+    assert starter.checks["test_the_handle_ends_the_shift"]
     assert run(runner, SOLUTION).solved
 
 

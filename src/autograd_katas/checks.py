@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 __all__ = ["CheckFailed", "count_hooks", "expect_close", "expect_tensor", "require"]
 
-# Loose enough for another order of operations, far tighter than any bug that a kata teaches.
-_TOLERANCE = {torch.float64: 1e-8, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
+# Loose enough for another order of operations, or a float32 constant in a float64 program.
+_TOLERANCE = {torch.float64: 1e-6, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 3e-2}
 
 
 class CheckFailed(AssertionError):
@@ -50,14 +50,17 @@ def expect_close(
     wrong = ~torch.isclose(found, due, rtol=tolerance, atol=tolerance * scale / 10)
     if not wrong.any():
         return
+    # As few digits as still tell the two apart.
+    barely = torch.isclose(found, due, rtol=2e-4, atol=0)[wrong].all()
+    digits = 12 if barely else 5
     if due.numel() <= 6:
-        detail = f"expected {_numbers(due)}, got {_numbers(found)}"
+        detail = f"expected {_numbers(due, digits)}, got {_numbers(found, digits)}"
     else:
         gaps = (found - due).abs().nan_to_num(nan=torch.inf).masked_fill(~wrong, -1)
         worst = tuple((gaps == gaps.max()).nonzero()[0].tolist())
         detail = (
             f"{int(wrong.sum())} of {due.numel()} entries are wrong; at {list(worst)} "
-            f"expected {_numbers(due[worst])}, got {_numbers(found[worst])}"
+            f"expected {_numbers(due[worst], digits)}, got {_numbers(found[worst], digits)}"
         )
     raise CheckFailed(f"{what}: {detail}.\n{suggests}".strip())
 
@@ -72,7 +75,7 @@ def count_hooks(model: nn.Module) -> int:
     return sum(len(hooks or ()) for hooks in found)
 
 
-def _numbers(values: Tensor) -> str:
+def _numbers(values: Tensor, digits: int) -> str:
     if values.dim() == 0:
-        return f"{values.item():.5g}"
-    return f"[{', '.join(_numbers(row) for row in values)}]"
+        return f"{values.item():.{digits}g}"
+    return f"[{', '.join(_numbers(row, digits) for row in values)}]"

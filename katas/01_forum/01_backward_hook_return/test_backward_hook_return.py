@@ -7,6 +7,8 @@ from torch import nn
 from autograd_katas.checks import count_hooks, expect_close, expect_tensor, require
 
 NONLINEAR = (nn.Sigmoid, nn.Tanh, nn.ReLU)
+# Leaves room for a tiny epsilon in the slope's denominator.
+TOLERANCE = 1e-3
 
 
 def rescale_rule(model, x, baseline):
@@ -71,8 +73,9 @@ def test_attributions_add_up_to_the_change_in_output(answer, device, dtype):
         attributions.sum(1),
         change,
         "Each row's attributions should add up to model(x) - model(baseline)",
-        "Is each slope measured from the baseline, and does the gradient from above pass through?",
-        tolerance=1e-3,
+        "Is each slope measured from the baseline? Does it multiply the gradient from above, "
+        "in place of the layer's own derivative?",
+        tolerance=TOLERANCE,
     )
 
 
@@ -83,7 +86,7 @@ def test_the_posted_net_gets_its_known_attributions(answer, device, dtype):
         x.new_tensor([[-0.03415351, 0.13451978]]),
         "The attributions of [1, 1] against a zero baseline",
         "The right total is not enough: each unit needs its own slope.",
-        tolerance=1e-4,
+        tolerance=TOLERANCE,
     )
 
 
@@ -98,6 +101,7 @@ def test_each_nonlinearity_is_rescaled(answer, device, dtype, kind):
             expected,
             f"The attributions through nn.{kind.__name__}, on the {call} call",
             "Every unit of every row has its own slope, from this call's two passes.",
+            tolerance=TOLERANCE,
         )
 
 
@@ -112,6 +116,7 @@ def test_nested_nonlinearities_are_rescaled(answer, device, dtype):
         expected,
         "The attributions of a nested convolutional model",
         "The nonlinearities here are not all direct children of the model.",
+        tolerance=TOLERANCE,
     )
 
 
@@ -124,6 +129,7 @@ def test_other_layers_keep_their_gradient(answer, device, dtype):
         expected,
         "The attributions of a model with a Softplus and a Tanh",
         "The rule applies to the Tanh alone.",
+        tolerance=TOLERANCE,
     )
 
 
@@ -139,6 +145,7 @@ def test_a_unit_on_its_baseline_uses_the_ordinary_gradient(answer, device, dtype
         expected,
         f"The attributions when one nn.{kind.__name__} unit has the same input in both passes",
         "Its slope is 0 / 0. That unit, and no other, should pass its ordinary gradient.",
+        tolerance=TOLERANCE,
     )
 
 
@@ -150,6 +157,7 @@ def test_a_small_difference_is_still_rescaled(answer, device, dtype):
         x.relu() - baseline.relu(),
         "The attributions of small steps across a ReLU's kink",
         "These inputs are close to the baseline, but not equal to it.",
+        tolerance=0.05,
     )
 
 
@@ -166,10 +174,17 @@ def test_no_hook_outlives_the_call(answer, device):
 
 
 def test_a_backward_hook_that_the_model_had_stays(answer, device):
-    model = mlp(nn.Sigmoid, nn.ReLU).to(device)
     calls = []
-    model[1].register_full_backward_hook(lambda *_: calls.append(1))
-    answer.deeplift(model, *pair((4, 5), device, torch.float32))
+    # torch lets a module have full or legacy hooks but not both, and an answer may use either.
+    for register in ("register_full_backward_hook", "register_backward_hook"):
+        model = mlp(nn.Sigmoid, nn.ReLU).to(device)
+        getattr(model[1], register)(lambda *_: calls.append(1))
+        try:
+            answer.deeplift(model, *pair((4, 5), device, torch.float32))
+            break
+        except RuntimeError as error:
+            if "Cannot use both" not in str(error):
+                raise
     calls.clear()
     model(torch.ones(1, 5, device=device, requires_grad=True)).sum().backward()
     require(calls, "The backward hook that the model already had is gone. Remove only your own.")

@@ -50,8 +50,9 @@ def backward_and_compare(tree, x, suggests, only_leaves=False, output=None):
     for name, node in reversed(list(nodes(tree.root))):
         if name in leaves or not only_leaves:
             due = sum(value for leaf, value in blame.items() if leaf.startswith(name))
+            what = f"The blame of {name}, {'a leaf' if name in leaves else 'an inner node'}"
             came = torch.as_tensor(node.blame).detach().cpu().float()
-            expect_close(came, torch.tensor(due), f"{name}.blame", suggests, tolerance=1e-3)
+            expect_close(came, torch.tensor(due), what, suggests, tolerance=1e-3)
 
 
 def expect_reports(tree, due, when, suggests):

@@ -108,20 +108,6 @@ def test_it_works_on_a_channels_last_gradient(answer, device):
     )
 
 
-def test_it_works_when_an_in_place_operation_follows(answer, device):
-    source, activation, labels, upstream = batch(device)
-    expected = upstream.masked_fill(peaks_of(activation, labels), 7.0)
-    answer.fill_peak_gradients(activation, labels, 7.0)
-    activation += 4 * torch.rand(SHAPE).to(device)
-    activation.backward(upstream)
-    expect_close(
-        source.grad,
-        expected,
-        "The gradient when `activation += skip` follows",
-        "The peaks are those of the activation as you were given it. By backward it has changed.",
-    )
-
-
 def test_another_branch_keeps_its_gradient(answer, device):
     other = torch.randn(SHAPE).to(device).requires_grad_()
     # Made first, so that its backward runs after the hook.

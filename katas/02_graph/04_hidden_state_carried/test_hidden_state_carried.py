@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from autograd_katas.checks import expect_close, require
+from autograd_katas.checks import CheckFailed, expect_close, require
 
 # Eleven readings make ten predictions: windows of 4, 4 and 2.
 STEPS, WINDOW = 10, 4
@@ -29,7 +29,15 @@ def problem(device, dtype):
 
 
 def train(answer, model, optimizer, readings, window=WINDOW):
-    return answer.train_on_recording(model.lstm, model.head, optimizer, readings, window=window)
+    try:
+        return answer.train_on_recording(model.lstm, model.head, optimizer, readings, window=window)
+    except RuntimeError as error:
+        if "modified by an inplace operation" not in str(error):
+            raise
+        raise CheckFailed(
+            f"RuntimeError: {str(error).partition(':')[0]}.\nThe optimiser's step changes the "
+            "weights in place. Is this backward still reaching into an earlier window?"
+        ) from error
 
 
 def flat(tensors):

@@ -34,7 +34,6 @@ if __name__ == "__main__":
     prompt, concept = torch.arange(len(words)), torch.randn(8)
 
     learn_tokens(embedding, [3], lambda: (embedding(prompt).sum(0) - concept).square().mean(), 300)
-    for word, row, old, grad in zip(
-        words, embedding.weight, pretrained, embedding.weight.grad, strict=True
-    ):
+    grads = torch.zeros_like(pretrained) if embedding.weight.grad is None else embedding.weight.grad
+    for word, row, old, grad in zip(words, embedding.weight, pretrained, grads, strict=True):
         print(f"{word:8}  last gradient {grad.norm():.4f}  moved by {(row - old).norm():.4f}")
