@@ -2,8 +2,8 @@
 
 import gc
 import time
-import tracemalloc
 
+import psutil
 import torch
 from torch import nn
 
@@ -57,22 +57,18 @@ def test_traced_step_against_plain_step(benchmark, report_ratio):
 
 
 def test_memory_over_a_thousand_steps(benchmark, report_ratio):
-    step = training_step(batch_size=2)
+    step = training_step(batch_size=8)
 
     def held_after(steps):
         for _ in range(steps):
             step()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return psutil.Process().memory_info().rss, len(gc.get_objects())
 
     def run():
-        tracemalloc.start()
-        try:
-            with trace():
-                return held_after(100), held_after(900)
-        finally:
-            tracemalloc.stop()
+        with trace():
+            return held_after(100), held_after(900)
 
-    early, late = benchmark.pedantic(run, rounds=1)
-    report_ratio("Python memory after 1,000 / after 100 traced steps", late / early)
-    assert late - early < 200_000
+    (early_bytes, early_objects), (late_bytes, late_objects) = benchmark.pedantic(run, rounds=1)
+    report_ratio("memory after 1,000 / after 100 traced steps", late_bytes / early_bytes)
+    assert late_objects - early_objects < 100

@@ -40,8 +40,8 @@ def cnn():
         "GuidedBackprop",
         "Deconvolution",
         "InputXGradient",
-    ]
-    + ["FeatureAblation"],
+        "FeatureAblation",
+    ],
 )
 @traced
 def test_captum_attribution(method):
@@ -238,6 +238,7 @@ RIGHT_HOOKS = {
     "accumulate": lambda grad: kept.append(torch.zeros(5, 4).add_(grad.square())),
     "histogram": lambda grad: kept.append(grad.abs().numpy().mean()),
     "argmax": lambda grad: kept.append(grad.max(dim=0)[1]),
+    "squeeze": lambda grad: kept.append(grad.detach()[:1].squeeze_()),
     "freeze": lambda grad: torch.zeros_like(grad),
     "noise": lambda grad: grad + torch.randn_like(grad),
     "numpy": lambda grad: torch.from_numpy(np.tanh(grad.numpy())),

@@ -182,11 +182,12 @@ class BackwardPass:
     def _reach_leaf(self, visit: Visit, tensor: Tensor, gradient: Tensor) -> None:
         visit.spot.step.gradient = describe(gradient)
         source = visit.hook_source or visit.incoming_source
-        if source is None or not fault_in(gradient):
+        if source is None or not (fault := fault_in(gradient)):
             return
         # The inputs of an inner pass are stand-ins: their gradients go on into the outer graph.
         if self._outer is None or isinstance(tensor, nn.Parameter):
-            self._watchers.nonfinite.reached_leaf(source, self._watchers.leaves.of(tensor).name)
+            name = self._watchers.leaves.of(tensor).name
+            self._watchers.nonfinite.reached_leaf(source, name, fault)
         elif self._outer_visit:
             self._outer_visit.hook_source = source
 

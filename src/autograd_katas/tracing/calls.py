@@ -205,7 +205,8 @@ class Judge:
                 f"returned shape {list(gradient.shape)} for argument {index} of forward, which "
                 f"has shape {list(wanted)}. The engine sums over the difference without a word"
             )
-            stacked = flow.value(gradient).made_by == "stack"
+            is_joined = flow.value(gradient).made_by in ("stack", "cat")
+            stacked = is_joined and tuple(gradient.shape) not in shapes
             if results.could_be_broadcast(sizes, shapes) and not stacked:
                 self._record.note(
                     f"The {call.title} ({call.result_site}) {fact}, which is right if forward "

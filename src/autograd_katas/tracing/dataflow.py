@@ -25,6 +25,12 @@ SHAPED_AS = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
 COPIES = SHAPED_AS | frozenset(
     "clone contiguous reshape flatten cpu cuda float double half bfloat16".split()  # noqa: SIM905
 )
+# Autograd counts these as writes, but they change only how a tensor sees its memory.
+RESHAPES_IN_PLACE = frozenset(
+    """
+    squeeze_ unsqueeze_ t_ transpose_ swapaxes_ swapdims_ as_strided_ resize_ resize_as_
+    """.split()  # noqa: SIM905
+)
 # A `.grad` is a gradient, and empty memory is made for a kernel to fill.
 OF_UNKNOWN_CONTENT = frozenset({"grad", "empty", "empty_like", "new_empty"})
 # These return no tensor, and yet carry no value to where it could come back into one.
@@ -94,7 +100,8 @@ class Dataflow:
         values = [self.value(source) for source in sources]
         known = {memory_id(operand) for operand in operation.operands}
         fresh = [result for result in operation.results if memory_id(result) not in known]
-        if operation.results and not fresh and not operation.written:
+        is_view = operation.results and not fresh and not operation.written
+        if is_view or operation.name in RESHAPES_IN_PLACE:
             return  # A view, which neither reads nor changes.
 
         from_gradient = any(value.from_gradient for value in values)

@@ -25,13 +25,16 @@ class NonFinite:
         self._pending: Trouble | None = None
         self._reported = False
         self._overflows = 0
+        self._is_scaled = False
 
-    def reached_leaf(self, source: Source, leaf: str) -> None:
+    def reached_leaf(self, source: Source, leaf: str, arrived_as: Fault) -> None:
         if self._pending or self._reported:
             return
         site = source.site or source.spot.backward.site or self._record.start
         article = "a" if source.fault == "NaN" else "an"
         first = f"was the first to return {article} {source.fault} gradient, which reached {leaf}"
+        if arrived_as != source.fault:
+            first += f" as {arrived_as} values"
         message = f"{source.culprit}, from this line, {first}."
         # An infinite input, such as an attention mask, is often meant. A NaN never is.
         forward = source.forward
@@ -46,6 +49,7 @@ class NonFinite:
     def scaler_checked(self) -> None:
         """GradScaler provokes overflow on purpose, and skips the step when it finds some."""
         self._overflows += self._pending is not None
+        self._is_scaled = True
         self._pending = None
 
     def optimiser_stepped(self) -> None:
@@ -54,7 +58,9 @@ class NonFinite:
             self._pending, self._reported = None, True
 
     def conclude(self) -> None:
-        self.optimiser_stepped()
+        # A scaled run may end halfway through accumulating, before the scaler has looked.
+        if not self._is_scaled:
+            self.optimiser_stepped()
         if self._overflows:
             self._record.note(
                 f"GradScaler met non-finite gradients in {counted(self._overflows, 'step')}. "

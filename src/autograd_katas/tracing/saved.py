@@ -154,8 +154,8 @@ class SavedTensors:
                 return
         record = self._scene.record
         message = (
-            f"A tensor that {spot.step.name} saved was then written in place, and backward "
-            "refuses to run. The trace did not see which line wrote it."
+            f"A tensor that {spot.step.name} needs was written in place after it was saved, and "
+            "backward refuses to run. The trace did not see which line wrote it."
         )
         site = spot.step.site or spot.backward.site or record.start
         record.report(Trouble(Kind.SAVED_TENSOR_MODIFIED, site, message, None, spot))

@@ -50,8 +50,8 @@ def _fault(tensor: Tensor) -> Fault | None:
 
 def _is_numeric(tensor: Tensor) -> bool:
     inexact = tensor.is_floating_point() or tensor.is_complex()
-    # The 8-bit floats have hardly any operations.
-    return inexact and tensor.element_size() > 1 and internals.is_plain(tensor)
+    has_few_operations = tensor.element_size() == 1 or tensor.dtype == torch.complex32
+    return inexact and not has_few_operations and internals.is_plain(tensor)
 
 
 def describe(value: Any, depth: int = 2) -> str:
