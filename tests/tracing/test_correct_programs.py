@@ -2,6 +2,7 @@
 
 import copy
 import io
+import logging
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -219,6 +220,10 @@ def on_a_thread(grad):
         return pool.submit(torch.neg, grad * 2).result() * 2
 
 
+def log_quietly(grad):
+    logging.getLogger("quiet").debug("%s", grad.abs())
+
+
 def edit_a_clone(grad):
     grad = grad.clone()
     grad[0] = 0
@@ -239,6 +244,7 @@ RIGHT_HOOKS = {
     "histogram": lambda grad: kept.append(grad.abs().numpy().mean()),
     "argmax": lambda grad: kept.append(grad.max(dim=0)[1]),
     "squeeze": lambda grad: kept.append(grad.detach()[:1].squeeze_()),
+    "silent logger": log_quietly,
     "freeze": lambda grad: torch.zeros_like(grad),
     "noise": lambda grad: grad + torch.randn_like(grad),
     "numpy": lambda grad: torch.from_numpy(np.tanh(grad.numpy())),
@@ -594,6 +600,46 @@ def test_teacher_that_follows_by_moving_average():
         average.update_parameters(twins)
         for old, new in zip(twins.teacher.parameters(), twins.student.parameters(), strict=True):
             old.data = 0.9 * old.data + 0.1 * new.data
+
+
+class TwoHeads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.main, self.other = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x, other=False):
+        return self.other(x) if other else self.main(x.type_as(self.other.weight))
+
+
+@traced
+def test_head_that_is_only_sampled_from():
+    model = TwoHeads()
+    optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(2):
+        with torch.no_grad():
+            model(batch(), other=True)
+        train(model, optimiser=optimiser)
+
+
+@traced
+def test_idle_hooked_head_under_a_penalty_on_drift():
+    model = TwoHeads()
+    model.other.register_forward_hook(observe)
+    drift = sum((each - each.detach()).square().sum() for each in model.parameters())
+    (model(batch()).sum() + drift).backward()
+
+
+@traced
+def test_target_network_that_is_copied_now_and_then():
+    class Agent(TwoHeads):
+        def forward(self, x):
+            return self.main(x) - self.other(x).detach()
+
+    agent = Agent()
+    optimiser = torch.optim.SGD(agent.parameters(), lr=0.1)
+    for _ in range(2):
+        train(agent, optimiser=optimiser)
+        agent.other.load_state_dict(agent.main.state_dict())
 
 
 @traced(says="2 frozen parameters")

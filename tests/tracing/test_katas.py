@@ -1,6 +1,8 @@
 """The tracer on the katas' own starters and reference solutions."""
 
 import json
+import os
+from unittest import mock
 
 import pytest
 import torch
@@ -14,9 +16,12 @@ WORKSPACE = Workspace.bundled()
 
 
 def findings_of(script, tmp_path):
+    dtype = torch.get_default_dtype()
     try:
-        status = run(script, [], tmp_path / "findings.json", None)
+        with mock.patch.dict(os.environ):
+            status = run(script, [], tmp_path / "findings.json", None)
     finally:
+        torch.set_default_dtype(dtype)
         torch.compiler.reset()
     return status, json.loads((tmp_path / "findings.json").read_text())["findings"]
 

@@ -174,6 +174,18 @@ def test_detach_in_forward():
     train(Net())
 
 
+@traced(says="by computing under `no_grad`")
+def test_no_grad_in_the_middle_of_forward():
+    class Net(Pair):
+        def forward(self, x):
+            hidden = self.body(x)
+            with torch.no_grad():
+                hidden = hidden / hidden.norm()  # <- parameter-without-gradient
+            return self.head(hidden)
+
+    train(Net())
+
+
 @traced(says="with `torch.tensor`")
 def test_losses_copied_into_a_new_tensor():
     model = mlp()
@@ -256,8 +268,9 @@ def test_optimiser_of_another_copy():
 # Tensors that no optimiser holds
 
 
+@pytest.mark.parametrize("entry", ["__call__", "forward"])
 @traced(says=("Net.extra['a'].weight", "lists only what a module registers"))
-def test_layers_in_a_plain_dict():
+def test_layers_in_a_plain_dict(entry):
     class Net(Pair):
         def __init__(self):
             super().__init__()
@@ -266,7 +279,8 @@ def test_layers_in_a_plain_dict():
         def forward(self, x):
             return super().forward(self.extra["a"](x))
 
-    train(Net())
+    net = Net()
+    train(getattr(net, entry), list(net.parameters()))
 
 
 @traced

@@ -298,7 +298,8 @@ class BackwardPass:
             if gradient is None and edge.leaf is not None:
                 cut = Cut(0, call.result_site, "returns None in the place of its gradient")
                 leaf = self._watchers.leaves.of(edge.leaf)
-                leaf.cut, leaf.used_at, leaf.used_without_grad = cut, call.site, False
+                leaf.cut, leaf.used_at = cut, call.site
+                leaf.used_without_grad, leaf.used_in_evaluating = False, None
 
     def _judge(self, call: Call, visit: Visit, result: Any, was_finite: bool) -> None:
         if self._objection is None and (objection := call.objection(result)):

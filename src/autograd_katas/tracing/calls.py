@@ -15,7 +15,7 @@ from autograd_katas.tracing.findings import Kind
 from autograd_katas.tracing.record import Record, Spot, Trouble
 from autograd_katas.tracing.results import Objection, Shape
 from autograd_katas.tracing.source import RELAY, Site, is_users
-from autograd_katas.tracing.syntax import may_be_used_later, return_statement
+from autograd_katas.tracing.syntax import may_be_used, return_statement
 from autograd_katas.tracing.tensors import tensors_in
 
 CUSTOM_BACKWARD = "custom backward"
@@ -145,7 +145,9 @@ class Judge:
     def conclude(self) -> None:
         for edit, trouble in self._discarded.items():
             # A copy that some calls use, or could use, is dead code in the others and no fault.
-            could_be_used = not edit.of_temporary and may_be_used_later(trouble.site, edit.in_place)
+            could_be_used = not edit.of_temporary and may_be_used(
+                trouble.site, edit.operation, edit.in_place
+            )
             if edit not in self._edits_read and not could_be_used:
                 self._record.report(trouble)
 

@@ -10,18 +10,9 @@ from torch import Tensor
 
 from autograd_katas.tracing import internals
 from autograd_katas.tracing.internals import Pin, memory_id
-from autograd_katas.tracing.operation import Operation
+from autograd_katas.tracing.operation import SHAPED_AS, Operation
 from autograd_katas.tracing.source import Site
 
-# These take only a shape, a type or a device from their first operand,
-SHAPED_LIKE = frozenset(
-    """
-    zeros_like ones_like empty_like full_like rand_like randn_like randint_like
-    new_zeros new_ones new_empty new_full new_tensor
-    """.split()  # noqa: SIM905
-)
-# and these from all but their first.
-SHAPED_AS = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
 COPIES = SHAPED_AS | frozenset(
     "clone contiguous reshape flatten cpu cuda float double half bfloat16".split()  # noqa: SIM905
 )
@@ -41,6 +32,7 @@ class Edit(NamedTuple):
     """A line that produced a changed version of the gradient."""
 
     site: Site | None
+    operation: str
     spelling: str
     in_place: bool
     # The copy was made on the same line, as by indexing, so no name can refer to it.
@@ -92,11 +84,7 @@ class Dataflow:
         if not all(map(internals.is_plain, operation.operands + operation.results)):
             self.complete = False
             return
-        sources = operation.operands
-        if operation.name in SHAPED_LIKE:
-            sources = sources[1:]
-        elif operation.name in SHAPED_AS:
-            sources = sources[:1]
+        sources = operation.sources
         values = [self.value(source) for source in sources]
         known = {memory_id(operand) for operand in operation.operands}
         fresh = [result for result in operation.results if memory_id(result) not in known]
@@ -118,7 +106,7 @@ class Dataflow:
             value = self.value(tensor)
             value.from_gradient |= from_gradient
             value.from_saved |= from_saved
-            edit = Edit(operation.site, operation.spelling, in_place=True)
+            edit = Edit(operation.site, operation.name, operation.spelling, in_place=True)
             if value.is_incoming:
                 self.write_to_incoming = self.write_to_incoming or edit
             elif value.made_here and value.from_gradient and tensor.is_floating_point():
@@ -130,13 +118,15 @@ class Dataflow:
             value.from_saved |= from_saved
             is_copy = operation.name in COPIES
             if not is_copy and len(fresh) == 1 and self._is_version_of_gradient(tensor, sources):
-                value.unread_edit = Edit(operation.site, operation.spelling, in_place=False)
+                value.unread_edit = Edit(
+                    operation.site, operation.name, operation.spelling, in_place=False
+                )
 
     def see_failure(self, operation: Operation) -> None:
         """Torch refuses some writes, such as one to the expanded gradient that `sum` sends."""
         targets = filter(internals.is_plain, operation.targets)
         if any(self.value(target).is_incoming for target in targets):
-            edit = Edit(operation.site, operation.spelling, in_place=True)
+            edit = Edit(operation.site, operation.name, operation.spelling, in_place=True)
             self.write_to_incoming = self.write_to_incoming or edit
 
     def see_result(self, tensors: list[Tensor]) -> None:

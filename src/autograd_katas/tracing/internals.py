@@ -192,6 +192,11 @@ def forward_has_returned(context: Node) -> bool:
         return False
 
 
+def in_custom_forward() -> bool:
+    """Unlike `no_grad`, a custom Function's forward switches forward-mode AD off as well."""
+    return not _C._is_fwd_grad_enabled()
+
+
 @contextlib.contextmanager
 def around_backward(node: Node, wrap: Callable[[Any], Any]) -> Iterator[None]:
     """The engine calls a custom backward as `node.apply`, which an instance can override."""

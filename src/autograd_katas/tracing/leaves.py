@@ -39,6 +39,7 @@ class Model:
     name: str
     calls: int = 0
     parameters_made_at_census: int = -1
+    called_with_grad: bool = False
     optimised: bool = False
 
 
@@ -54,6 +55,7 @@ class Leaf:
     is_input: bool = False
     used_at: Site | None = None
     used_without_grad: bool = False
+    used_in_evaluating: Model | None = None
     cut: Cut | None = None
     was_in_a_graph: bool = False
     has_gradient: bool = False
@@ -61,12 +63,19 @@ class Leaf:
     was_differentiated: bool = False
     has_seen_step: bool = False
     updated_by_hand: bool = False
+    reloaded: bool = False
     spot: Spot | None = None
     pin: internals.Pin | None = None
 
     @property
     def name(self) -> str:
         return self.path or f"a tensor of shape {self.shape}"
+
+    @property
+    def used_in_training(self) -> bool:
+        """A branch that a model takes only under `no_grad`, as in sampling, is not cut off."""
+        model = self.used_in_evaluating
+        return self.used_at is not None and not (model and model.called_with_grad)
 
 
 class Leaves:
@@ -133,22 +142,22 @@ class Leaves:
     def _see_updates(self, operation: Operation) -> None:
         if operation.name == "data=" and operation.by_user:
             leaves = [self._leaves.get(operation.operands[0])]
-        elif operation.written and not (
-            internals.is_optimizer_code(operation.caller)
-            or internals.is_loading_state(operation.caller)
-        ):
+        elif operation.written and not internals.is_optimizer_code(operation.caller):
             leaves = [self._by_memory.get(internals.memory_id(each)) for each in operation.written]
         else:
             return
         for leaf in leaves:
             # Any earlier write is initialisation.
             if leaf and (leaf.has_gradient or leaf.has_seen_step):
-                leaf.updated_by_hand = True
+                if internals.is_loading_state(operation.caller):
+                    leaf.reloaded = True
+                else:
+                    leaf.updated_by_hand = True
 
     def _see_uses(self, operation: Operation) -> None:
         """A leaf is used if a forward pass reads it. To log or to copy it is no use."""
         modules = self._scene.here.modules
-        tensors = [internals.base(operand) for operand in operation.operands]
+        tensors = [internals.base(operand) for operand in operation.sources]
         if operation.targets and not operation.node_numbers:
             return
         if modules:
@@ -162,8 +171,12 @@ class Leaves:
                 leaf = self.of(tensor) if tensor.is_leaf else None
             else:
                 leaf = self._by_memory.get(internals.memory_id(tensor))
-            if leaf is None or leaf.used_at or leaf.has_gradient or (leaf.models and not modules):
+            if leaf is None or leaf.has_gradient or (leaf.models and not modules):
                 continue
+            evaluating = self._scene.here.evaluating if modules else None
+            if leaf.used_at and (evaluating or not leaf.used_in_evaluating):
+                continue
+            leaf.used_in_evaluating = evaluating
             leaf.used_at, leaf.used_without_grad = operation.site, not operation.grad_enabled
             if not operation.grad_enabled:
                 self.used_without_grad.append(leaf)
@@ -171,8 +184,14 @@ class Leaves:
                 leaf.cut = Cut(0, operation.site, "uses it detached from the graph")
 
     def _see_cuts(self, operation: Operation, tracked: list[Tensor]) -> None:
+        if not tracked:
+            return
         rank = CUTS.get(operation.name)
-        if rank is None or not tracked:
+        name = {"tensor": "torch.tensor", "__float__": "float"}.get(operation.name, operation.name)
+        how = f"with `{name}`"
+        if rank is None and not (operation.grad_enabled or internals.in_custom_forward()):
+            rank, how = 2, "by computing under `no_grad`"
+        if rank is None:
             return
         in_forward = bool(self._scene.here.modules) and operation.grad_enabled
         for tensor in tracked:
@@ -182,8 +201,7 @@ class Leaves:
         if not sources or self._walks[operation.site] >= MAX_WALKS_PER_CUT:
             return
         self._walks[operation.site] += 1
-        name = {"tensor": "torch.tensor", "__float__": "float"}.get(operation.name, operation.name)
-        cut = Cut(rank, operation.site, f"cuts the graph that leads back to it, with `{name}`")
+        cut = Cut(rank, operation.site, f"cuts the graph that leads back to it, {how}")
         for leaf in (self.of(each) for source in sources for each in leaves_under(source)):
             if leaf.cut is None or rank < leaf.cut.rank:
                 leaf.cut = cut

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from autograd_katas.tracing import internals
+from autograd_katas.tracing.source import frames, is_users
 
 MAX_CONTAINER_LENGTH = 1000
 
@@ -38,6 +39,17 @@ def members_of(model: nn.Module) -> Iterator[Member]:
                 items = value.items() if isinstance(value, dict) else enumerate(value)
                 named = ((key, item) for key, item in items if type(key) in (int, str))
                 loose.extend((f"{path}[{key!r}]", item) for key, item in named)
+
+
+def module_running_forward() -> nn.Module | None:
+    """The outermost module whose `forward` is on the stack, as after `model.forward(x)`."""
+    found = None
+    for frame in frames():
+        code = frame.f_code
+        if code.co_name == "forward" and code.co_argcount and is_users(code.co_filename):
+            owner = frame.f_locals.get(code.co_varnames[0])
+            found = owner if isinstance(owner, nn.Module) else found
+    return found
 
 
 def instances_of(*roots: type) -> list[Any]:

@@ -19,6 +19,15 @@ QUERIES = frozenset(
     is_floating_point is_contiguous _set_grad_enabled __hash__
     """.split()  # noqa: SIM905
 )
+# These take only a shape, a type or a device from their first operand,
+SHAPED_LIKE = frozenset(
+    """
+    zeros_like ones_like empty_like full_like rand_like randn_like randint_like
+    new_zeros new_ones new_empty new_full new_tensor
+    """.split()  # noqa: SIM905
+)
+# and these from all but their first.
+SHAPED_AS = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
 IN_PLACE_OPERATORS = frozenset(
     """
     __setitem__ __iadd__ __isub__ __imul__ __idiv__ __itruediv__ __ifloordiv__ __imod__ __ipow__
@@ -69,6 +78,13 @@ class Operation:
         ]
         targets = [each for each in changed if any(each is target for target in self.targets)]
         self.written = targets or changed
+
+    @property
+    def sources(self) -> list[Tensor]:
+        """The operands whose values are read."""
+        if self.name in SHAPED_LIKE:
+            return self.operands[1:]
+        return self.operands[:1] if self.name in SHAPED_AS else self.operands
 
     @cached_property
     def site(self) -> Site | None:

@@ -13,6 +13,7 @@ from autograd_katas.tracing.record import Record
 
 if TYPE_CHECKING:
     from autograd_katas.tracing.dataflow import Dataflow
+    from autograd_katas.tracing.leaves import Model
 
 
 class ThreadState(threading.local):
@@ -21,6 +22,8 @@ class ThreadState(threading.local):
     def __init__(self) -> None:
         self.watching = False
         self.modules: list[nn.Module] = []
+        # The outermost module, if it was called with gradient recording off.
+        self.evaluating: Model | None = None
         self.hook_depth = 0
         self.dataflow: Dataflow | None = None
 

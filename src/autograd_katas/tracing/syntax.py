@@ -18,13 +18,17 @@ def return_statement(site: Site) -> Site:
     return site._replace(line=block.lineno) if isinstance(block, ast.Return) else site
 
 
-def may_be_used_later(site: Site, in_place: bool) -> bool:
+def may_be_used(site: Site, operation: str, in_place: bool) -> bool:
     """Does code that may not have run, such as a branch not taken, read what this line made?"""
     statements = _statements_around(site)
     if not statements:
         return False
     statement = statements[-1]
     if isinstance(statement, ast.Expr):
+        # As an argument, of a logger that is switched off for one, it has been handed on.
+        call = statement.value
+        if isinstance(call, ast.Call) and not ast.unparse(call.func).endswith(operation):
+            return True
         subjects = [statement.value] if in_place else []
     elif isinstance(statement, ast.Assign):
         subjects = [each for t in statement.targets for each in getattr(t, "elts", [t])]

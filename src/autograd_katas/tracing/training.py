@@ -71,6 +71,8 @@ class Training:
             for model in leaf.models:
                 model.optimised = True
             leaf.has_seen_step = True
+            # Loaded between steps, as a target network is, and not just from a final checkpoint.
+            leaf.updated_by_hand |= leaf.reloaded
             if not leaf.has_gradient:
                 self._leaves.watch_memory(parameter)
 
@@ -116,7 +118,7 @@ class Training:
         leaves = [
             leaf
             for leaf in self._leaves.used_without_grad
-            if leaf.used_at and not leaf.was_in_a_graph
+            if leaf.used_in_training and not leaf.was_in_a_graph
         ]
         if leaves and self._record.pass_count:
             self._record.note(
@@ -130,7 +132,7 @@ class Training:
         for leaf, (holder, was_used) in self._starved.items():
             if leaf.has_gradient or leaf.updated_by_hand:
                 continue
-            if was_used and not leaf.was_differentiated:
+            if was_used and leaf.used_in_training and not leaf.was_differentiated:
                 groups[self._why_starved(leaf)].append(leaf)
             elif unheld and not self._fed_steps:
                 why = f"The gradients go to other tensors, such as {unheld[0].name}."
@@ -144,7 +146,7 @@ class Training:
         if idle:
             self._record.note(
                 f"An optimiser holds {_names(idle)}, which no gradient reached. That is expected "
-                "of a branch that the run never took, or that the loss does not depend on."
+                "of a branch that training never took, or that the loss does not depend on."
             )
 
     def _why_starved(self, leaf: Leaf) -> tuple[Site | None, str]:

@@ -18,9 +18,10 @@ from autograd_katas.tracing.operation import Operation
 from autograd_katas.tracing.record import Spot, Trouble
 from autograd_katas.tracing.scene import Scene
 from autograd_katas.tracing.source import Site, code_of, frames, user_site
-from autograd_katas.tracing.tensors import tensors_in
+from autograd_katas.tracing.tensors import shape_of, tensors_in
 
 MAX_SUSPECTS_PER_LINE = 100
+PENALTIES = ("add", "sub", "mul", "dist", "mse_loss", "l1_loss")
 Line = tuple[str, Site | None]
 
 
@@ -151,11 +152,9 @@ class UnfiredHooks:
         return found[::-1]
 
     def _parameter_uses(self, operation: Operation) -> list[Bypass]:
-        operands = [internals.base(operand) for operand in operation.operands]
+        operands = [internals.base(operand) for operand in operation.sources]
         owned = [(each, log) for each in operands for log in self._owners.get(each, ())]
-        # A parameter on its own, outside any forward, is being logged or penalised.
-        meets_data = operation.by_user and len(set(map(id, operands))) > 1
-        if not owned or not (meets_data or self._runs_in_forward(operation)):
+        if not owned or not (_meets_data(operation) or self._runs_in_forward(operation)):
             return []
         found = []
         calling = self._scene.here.modules
@@ -245,6 +244,14 @@ class UnfiredHooks:
         if others:
             message += f" The same hook was passed by on {others} more."
         return Trouble(Kind.HOOK_NEVER_FIRED, site, message, None, spot)
+
+
+def _meets_data(operation: Operation) -> bool:
+    """A parameter on its own, or beside a copy of itself, is being logged or penalised."""
+    operands = operation.sources
+    if not operation.by_user or len({id(internals.base(each)) for each in operands}) < 2:
+        return False
+    return operation.name not in PENALTIES or len(set(map(shape_of, operands))) > 1
 
 
 def _owns(module: nn.Module, parameter: Tensor) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -21,7 +22,7 @@ from autograd_katas.tracing.graph import Graph, label_of
 from autograd_katas.tracing.hooks import Hook, Hooks
 from autograd_katas.tracing.internals import HookTable
 from autograd_katas.tracing.leaves import Leaves, Model
-from autograd_katas.tracing.models import members_of
+from autograd_katas.tracing.models import members_of, module_running_forward
 from autograd_katas.tracing.nonfinite import NonFinite
 from autograd_katas.tracing.operation import QUERIES, Operation, operation_name
 from autograd_katas.tracing.patches import standing_in
@@ -159,7 +160,7 @@ class Watchers(TorchFunctionMode):
             with self.scene.inspecting():
                 inputs = tensors_in((args, kwargs))
                 if not modules:
-                    self._model_called(module, inputs)
+                    self._model_called(module_running_forward() or module, inputs)
                 self._stand_in_for_hooks(module, undo)
                 fast = internals.has_fast_path(module, inputs)
             if fast and (position := internals.remove_mode(self)) is not None:
@@ -180,6 +181,8 @@ class Watchers(TorchFunctionMode):
         if model is None:
             model = self._models[module] = Model(type(module).__name__)
         model.calls += 1
+        model.called_with_grad |= torch.is_grad_enabled()
+        self.scene.here.evaluating = None if torch.is_grad_enabled() else model
         # A census walks the whole model, so it is repeated ever more rarely unless that grew.
         if model.calls.bit_count() == 1 or model.parameters_made_at_census != self._parameters_made:
             model.parameters_made_at_census = self._parameters_made
