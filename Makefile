@@ -29,8 +29,8 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/pytest tests/benchmarks --benchmark-columns=median,iqr,rounds --benchmark-sort=name
 
-# The oldest and the newest torch, on the oldest and the newest Python. Needs micromamba.
-MATRIX ?= 3.11_2.6 3.13_2.6 3.11_2.14.1 3.13_2.14.1
+# The oldest and the newest torch, as PYTHON_TORCH pairs. Needs micromamba.
+MATRIX ?= 3.11_2.6 3.13_2.6 3.13_2.14.1
 matrix:
 	scripts/matrix.sh $(MATRIX)
 

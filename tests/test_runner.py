@@ -64,7 +64,8 @@ def test_processes_that_an_answer_starts_are_ended(runner, tmp_path):
     source = (
         "import subprocess, sys\n"
         "sleeper = [sys.executable, '-c', 'import time; time.sleep(300)']\n"
-        f"open({str(tmp_path / 'pid')!r}, 'w').write(str(subprocess.Popen(sleeper, start_new_session=DETACH).pid))\n"
+        "child = subprocess.Popen(sleeper, start_new_session=DETACH)\n"
+        f"open({str(tmp_path / 'pid')!r}, 'w').write(str(child.pid))\n"
     )
     for detach, ending in (("False", "import os; os._exit(0)"), ("True", "while True: pass")):
         run(runner, source.replace("DETACH", detach) + ending)

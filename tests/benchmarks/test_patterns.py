@@ -36,7 +36,11 @@ def compare(benchmark, report_ratio, device):
         report_ratio(f"{name}: ours / no hook", median[ours] / median[baseline])
 
     torch.manual_seed(0)
-    return run
+    # On one thread, a busy neighbour on the other core cannot stall a parallel operation.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield run
+    torch.set_num_threads(threads)
 
 
 def test_out_of_place_add(compare, device):

@@ -10,4 +10,4 @@ python3 -m pip install --target "$root/uv" uv
 export UV_PYTHON_INSTALL_DIR="$root/python"
 "$root/uv/bin/uv" venv --python 3.12 "$root/venv"
 "$root/uv/bin/uv" pip install --python "$root/venv" --torch-backend cpu --compile-bytecode \
-    --no-cache --requirement "$source/requirements.txt"
+    --no-cache -r "$source/requirements.txt"
