@@ -12,6 +12,10 @@ RATE = 0.25
 # The truth is computed in float32, and the answer's forward pass in float16.
 TOLERANCE = 3e-2
 
+scaler_on_and_off = pytest.mark.parametrize(
+    "scaling", [{"init_scale": 1024.0}, {"enabled": False}], ids=["scaled", "scaler-off"]
+)
+
 
 class Training:
     def __init__(self, device, **scaling):
@@ -42,9 +46,7 @@ class Training:
         return (before - self.weights()) / RATE
 
 
-@pytest.mark.parametrize(
-    "scaling", [{"init_scale": 1024.0}, {"enabled": False}], ids=["scaled", "scaler-off"]
-)
+@scaler_on_and_off
 def test_a_large_gradient_is_clipped_to_max_norm(answer, device, scaling):
     training = Training(device, **scaling)
     true = training.true_gradient()
@@ -97,6 +99,28 @@ def test_steps_stay_right_while_the_scale_grows(answer, device):
         )
 
 
+@scaler_on_and_off
+def test_each_step_starts_from_fresh_gradients(answer, device, scaling):
+    training = Training(device, **scaling)
+    training.call(answer, max_norm=0.5)
+    true = training.true_gradient()
+    expect_close(
+        training.gradient_applied(answer, max_norm=20.0),
+        true,
+        "The gradient applied in the second step",
+        "Backward adds to .grad. Is the first step's gradient still there?",
+        tolerance=TOLERANCE,
+    )
+
+
+@scaler_on_and_off
+def test_the_forward_pass_runs_in_float16(answer, device, scaling):
+    training, seen = Training(device, **scaling), set()
+    training.model.register_forward_hook(lambda module, args, output: seen.add(output.dtype))
+    training.call(answer, max_norm=0.5)
+    require(seen == {torch.float16}, f"The model's output: expected float16, got {seen or None}.")
+
+
 def test_an_overflow_skips_the_step_and_halves_the_scale(answer, device):
     training = Training(device, init_scale=2.0**30)
     before = training.weights()
@@ -126,18 +150,13 @@ def test_gradients_too_small_for_float16_still_arrive(answer, device):
     )
 
 
-def test_the_forward_pass_runs_in_float16(answer, device):
-    training, seen = Training(device, init_scale=256.0), set()
-    training.model.register_forward_hook(lambda module, args, output: seen.add(output.dtype))
-    training.call(answer, max_norm=0.5)
-    require(seen == {torch.float16}, f"The model's output: expected float16, got {seen or None}.")
-
-
-def test_the_true_loss_is_returned(answer, device):
-    training = Training(device, init_scale=256.0)
+@pytest.mark.parametrize("scale", [256.0, 2.0**30], ids=["good-step", "skipped-step"])
+def test_the_true_loss_is_returned(answer, device, scale):
+    training = Training(device, init_scale=scale)
     expected = training.true_loss().item()
     loss = training.call(answer, max_norm=0.5)
     require(
         isinstance(loss, float) and loss == pytest.approx(expected, rel=TOLERANCE),
-        f"The returned loss: expected the float {expected:.2f}, got {loss!r}.",
+        f"The returned loss: expected the float {expected:.2f}, got {loss!r}. "
+        "It is the unscaled error, whether the step is taken or skipped.",
     )

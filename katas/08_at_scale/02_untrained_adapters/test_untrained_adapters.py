@@ -8,6 +8,11 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from autograd_katas.checks import count_hooks, expect_close, require
 
+RECOMPUTED = (
+    "A checkpointed block runs again in backward. Is that the same block, on the same input, "
+    "with the same random numbers?"
+)
+
 
 class Block(nn.Module):
     def __init__(self):
@@ -43,12 +48,14 @@ def plain(embedding, blocks, tokens):
 
 def expect_plain_gradients(answer, encoder, suggests):
     twin = deepcopy(encoder)
-    twin.backward(plain)
-    encoder.backward(answer.encode)
+    for model, encode in (twin, plain), (encoder, answer.encode):
+        torch.manual_seed(1)  # The same dropout masks for both.
+        model.backward(encode)
     for name, parameter in twin.named_parameters():
         if parameter.requires_grad:
             got = encoder.get_parameter(name).grad
-            expect_close(got, parameter.grad, f"The gradient of {name}", suggests)
+            advice = suggests if got is None else RECOMPUTED
+            expect_close(got, parameter.grad, f"The gradient of {name}", advice)
 
 
 @pytest.mark.parametrize("frozen_blocks", [0, 1], ids=["embedding", "first-block-too"])
@@ -71,6 +78,23 @@ def test_an_embedding_that_is_not_frozen_gets_its_gradient(answer, device, dtype
     )
 
 
+def test_gradients_pass_through_a_frozen_block(answer, device, dtype):
+    encoder = Encoder().to(device, dtype)
+    encoder.blocks[1].requires_grad_(False)
+    expect_plain_gradients(
+        answer, encoder, "Block 1 is frozen, and block 0 still needs the gradient that crosses it."
+    )
+
+
+# Checkpointing does not restore the random state of MPS.
+@pytest.mark.no_mps
+def test_blocks_with_dropout_get_their_gradients(answer, device, dtype):
+    encoder = Encoder().to(device, dtype)
+    for block in encoder.blocks:
+        block.down = nn.Sequential(nn.Dropout(0.5), block.down)
+    expect_plain_gradients(answer, encoder, "Is its block in the graph at all?")
+
+
 def test_frozen_parameters_stay_frozen(answer, device):
     encoder = Encoder().to(device)
     frozen = {name: p for name, p in encoder.named_parameters() if not p.requires_grad}
@@ -85,6 +109,7 @@ def test_frozen_parameters_stay_frozen(answer, device):
 
 def test_no_block_keeps_its_activations_until_backward(answer, device):
     encoder = Encoder().to(device)
+    encoder.blocks[1].requires_grad_(False)
     output = encoder.run(answer.encode)
     for index, block in enumerate(encoder.blocks):
         if not all(activation.expired() for activation in block.activations):

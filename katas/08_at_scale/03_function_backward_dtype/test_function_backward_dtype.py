@@ -9,6 +9,7 @@ low_precisions = pytest.mark.parametrize(
     "low", [torch.bfloat16, torch.float16], ids=["bfloat16", "float16"]
 )
 TOLERANCE = {torch.bfloat16: 3e-2, torch.float16: 5e-3, torch.float32: 1e-5, torch.float64: 1e-10}
+STRAIGHT_THROUGH = "Every weight gets the gradient that its sign would get."
 
 
 def draw(rows, columns, precision, device):
@@ -29,7 +30,7 @@ def expect_gradients(answer, device, precision, *, autocast, x_dtype, weight_dty
             leaf.grad,
             expected.to(leaf.dtype),
             f"The gradient of {name}",
-            suggests,
+            suggests if name == "x" else f"{STRAIGHT_THROUGH} {suggests}",
             tolerance=TOLERANCE[precision],
         )
 
@@ -77,6 +78,17 @@ def test_without_autocast_the_output_keeps_full_precision(answer, device, full):
         "The output without autocast",
         "Nobody asked for a lower precision here.",
         tolerance=TOLERANCE[full],
+    )
+
+
+def test_a_weight_of_zero_has_a_sign_of_zero(answer, device):
+    x, weight = (draw(rows, 5, torch.float32, device).float() for rows in (6, 4))
+    weight[1, 2] = 0
+    expect_close(
+        answer.binary_linear(x, weight),
+        x @ weight.sign().T,
+        "The output when one weight is zero",
+        "`sign` gives -1, 0 or 1.",
     )
 
 

@@ -1,6 +1,7 @@
 import gc
 from copy import deepcopy
 
+import pytest
 import torch
 from torch import nn
 from torch.multiprocessing.reductions import StorageWeakRef
@@ -36,6 +37,7 @@ def plain(layers, scales, hidden):
 def after_backward(run_stack, layers, x):
     """Copies of the layers and of the input, with their gradients."""
     layers, x = deepcopy(layers), x.clone().requires_grad_()
+    torch.manual_seed(1)  # The same dropout masks for the answer and the plain loop.
     output = run_stack(layers, SCALES, x)
     require(output.requires_grad, "The output does not require grad: it is cut off the graph.")
     output.square().sum().backward()
@@ -63,6 +65,23 @@ def test_the_layers_get_the_gradients_of_the_plain_stack(answer, device, dtype):
             f"The gradient of layer {name}",
             "Backward believes whatever the second run computes. Is that, in every part, "
             "what the first run computed?",
+        )
+
+
+# Checkpointing does not restore the random state of MPS.
+@pytest.mark.no_mps
+def test_layers_with_dropout_get_the_gradients_of_the_plain_stack(answer, device, dtype):
+    layers, x = stack(device, dtype)
+    for layer in layers:
+        layer.narrow = nn.Sequential(nn.Dropout(0.5), layer.narrow)
+    got, _ = after_backward(answer.run_stack, layers, x)
+    expected, _ = after_backward(plain, layers, x)
+    for name, parameter in expected.named_parameters():
+        expect_close(
+            got.get_parameter(name).grad,
+            parameter.grad,
+            f"With dropout, the gradient of layer {name}",
+            "Does the second run draw the same random numbers as the first?",
         )
 
 

@@ -112,11 +112,11 @@ def test_a_second_study_of_the_same_model_is_right_too(answer, device):
 
 def test_every_pass_runs_compiled_by_the_given_backend(answer, device):
     model, x = subject(device)
-    runs = []
+    layers_run = []
 
     def backend(graph, example_inputs):
         def counted(*args):
-            runs.append(graph)
+            layers_run.extend(node for node in graph.graph.nodes if node.target is torch.sigmoid)
             return graph(*args)
 
         return counted
@@ -127,7 +127,13 @@ def test_every_pass_runs_compiled_by_the_given_backend(answer, device):
         not UNCOMPILED_CALLS,
         f"The model's layers ran uncompiled {len(UNCOMPILED_CALLS)} time(s), and should never.",
     )
-    require(runs, "Nothing that the given backend compiled was ever run.")
+    require(layers_run, "No layer ever ran in code that the given backend compiled.")
+    # The baseline runs both layers, and the ablation at least the one that is not silenced.
+    require(
+        len(layers_run) >= 3,
+        "The given backend ran only one of the two passes, the baseline and the ablation. "
+        "Does every call of torch.compile get it?",
+    )
 
 
 def test_the_model_is_left_as_it_was(answer, device):
@@ -136,4 +142,9 @@ def test_the_model_is_left_as_it_was(answer, device):
     answer.ablation_effects(model, ["early"], x)
     left = count_hooks(model)
     require(left == 0, f"The study left {left} hook(s) on the model.")
+    require(
+        all(module.training for module in model.modules()),
+        "The model came in training mode and was left in evaluation mode, where layers such as "
+        "dropout compute something else.",
+    )
     expect_close(model(x), before, "The model's output after the study")

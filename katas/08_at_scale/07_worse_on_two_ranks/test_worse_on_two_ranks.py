@@ -60,6 +60,12 @@ def outcomes(answer_path):
 
 def expect_gradients(results, names, suggests):
     for rank, found in enumerate(results):
+        for name, (got, expected) in found.items():
+            require(
+                got is not None or expected is None,
+                f"{name} has no gradient on rank {rank}: it is cut off the graph. "
+                "DDP waits for it, so the other gradients may not have been averaged either.",
+            )
         for name in names:
             expect_close(*found[name], f"The gradient of {name} on rank {rank}", suggests)
 
