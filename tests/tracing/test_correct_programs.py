@@ -776,6 +776,9 @@ def test_unusual_tensors():
         y = x.requires_grad_().conj() * x
         y.register_hook(lambda grad: grad * 2)
         y.abs().sum().backward()
+    leaf = batch(requires_grad=True)
+    with torch.no_grad():
+        leaf[0].zero_().add_(1)
     with torch.inference_mode():
         mlp()(batch()).add_(1)
     with torch.autograd.forward_ad.dual_level():

@@ -130,7 +130,8 @@ class Leaves:
 
     def see(self, operation: Operation) -> None:
         self._see_updates(operation)
-        tracked = [operand for operand in operation.operands if operand.requires_grad]
+        # A stale view raises when asked whether it is a leaf. Its base never does.
+        tracked = [internals.base(each) for each in operation.operands if each.requires_grad]
         if operation.name == "requires_grad_" or not tracked:
             for result in operation.results:
                 if result.requires_grad and result.is_leaf:
