@@ -6,7 +6,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -170,6 +170,7 @@ class Workspace:
         ]
 
 
+@cache
 def kata_of_checks(path: Path) -> Kata | None:
     """The kata whose checks are in this file, if there is one."""
     kata = Kata(path.parent)

@@ -6,9 +6,10 @@ import re
 import sys
 import traceback
 import unittest
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import pytest
@@ -69,13 +70,18 @@ def load(path: Path) -> Answer:
         answer._source = path.read_bytes()
         if b"\0" in answer._source:
             raise CheckFailed(f"{path.name} is not UTF-8 text (is it UTF-16?). Save it as UTF-8.")
-        exec(compile(answer._source, str(path), "exec", dont_inherit=True), vars(module))
+        exec(_compiled(answer._source, str(path)), vars(module))
     except KeyboardInterrupt:
         raise
     except BaseException as error:
         # Kept for the check itself to raise: a fixture's exception would be an error, not a fail.
         answer._load_error = error
     return answer
+
+
+@lru_cache(maxsize=1)
+def _compiled(source: bytes, filename: str) -> CodeType:
+    return compile(source, filename, "exec", dont_inherit=True)
 
 
 def diagnose(check: str, error: BaseException, answer: Answer | None, warned: list[str]) -> Problem:

@@ -107,6 +107,8 @@ class Host:
                 reason = "\n".join(self.collection_errors) or "It defines no test_ function."
                 self.fail(f"The checks in {kata.checks} cannot run:\n{reason}")
             self.collected[kata] = items
+            for item in items:
+                _ = item.location  # Cached once here, instead of looked up in every child.
             # Otherwise each child's first collection copies every page that holds an object.
             gc.freeze()
         return self.collected[kata]
