@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import signal
 import subprocess
 from xml.etree import ElementTree
@@ -209,3 +210,18 @@ def test_a_mistaken_command_writes_nothing(workspace, arguments, message):
     result = run_kata(workspace.root, "grade", *arguments)
     assert (result.returncode, message in result.stderr) == (2, True)
     assert not list(workspace.root.rglob("out"))
+
+
+def test_a_run_that_cannot_start_leaves_the_earlier_results(workspace):
+    hand_in(workspace.root / "in", "a", {A: RIGHT})
+    hand_in(workspace.root, "out", {"grades.csv": b"earlier"})
+    workspace.find("inp").checks.write_text("import torch(")
+    result = run_kata(workspace.root, "grade", "in", "--out", "out", "--katas", "inp")
+    assert (result.returncode, "cannot run" in result.stderr) == (2, True)
+    assert [path.read_text() for path in (workspace.root / "out").iterdir()] == ["earlier"]
+
+
+def test_a_copied_track_is_not_worth_a_second_point(workspace):
+    shutil.copytree(workspace.root / "katas/01_forum", workspace.root / "katas/01_forum copy")
+    result = run_kata(workspace.root, "grade", "katas", "--out", "out")
+    assert (result.returncode, "01_forum copy" in result.stderr) == (2, True)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from autograd_katas.grade import submissions
 from autograd_katas.grade.marking import partial_credit
-from autograd_katas.grade.picking import NoAnswer, pick
+from autograd_katas.grade.picking import NoAnswer, Picker
 from autograd_katas.grade.submissions import Unreadable, list_submissions, opened
 from support import BUILT_IN, zipped
 
@@ -21,7 +21,7 @@ REFERENCE = f"solutions/01_forum/02_inplace_saved_output/{NAME}"
 
 def picked(path):
     with opened(path) as contents:
-        return pick(contents, KATA, [kata.slug for kata in BUILT_IN.katas])
+        return Picker(contents, [kata.slug for kata in BUILT_IN.katas]).pick(KATA)
 
 
 @pytest.fixture(params=["folder", "zip", "zip in a folder", "zip in a zip"])
@@ -46,6 +46,8 @@ def hand_in(request, tmp_path):
         {NAME: b"mine"},
         {f"a/b c/é/{NAME.upper()}": b"mine"},
         {f"solutions/{NAME}": b"mine"},
+        {f"Jan Bak/{IN_PLACE}": b"mine"},
+        {IN_PLACE: STARTER, f"my-katas/{IN_PLACE}": b"mine"},
         {f"My solutions/{IN_PLACE}": b"mine"},
         {f"one/{NAME}": b"mine", f"two/{NAME}": b"\xef\xbb\xbfmine"},
         {NAME: b"mine", f"backup/{NAME}": b"older", f"old/{NAME}": b"oldest"},
@@ -60,7 +62,17 @@ def hand_in(request, tmp_path):
             "repo/conftest.py": b"raise SystemExit",
         },
     ],
-    ids=["flat", "deep", "own solutions", "wrapped", "twins", "backups", "whole repository"],
+    ids=[
+        "flat",
+        "deep",
+        "own solutions",
+        "surname",
+        "two workspaces",
+        "wrapped",
+        "twins",
+        "backups",
+        "whole repository",
+    ],
 )
 def test_the_students_own_file_is_found(hand_in, files):
     assert picked(hand_in(files)).content == b"mine"
@@ -71,6 +83,8 @@ def test_the_students_own_file_is_found(hand_in, files):
     [
         ({"notes.txt": b""}, "missing", f"No {NAME} was handed in.$"),
         ({REFERENCE: b"reference"}, "missing", "do not count"),
+        ({f"reference_{REFERENCE}": b"reference"}, "missing", "do not count"),
+        ({"hw2.py": b"mine"}, "missing", "misnamed, it may be .*hw2.py"),
         ({f"a/{NAME}": b"one", f"b/{NAME}": b"two"}, "ambiguous", f"a/{NAME}, .*b/{NAME}"),
         ({IN_PLACE: STARTER, NAME: b"mine"}, "ambiguous", "Several candidates"),
         ({f"a/{IN_PLACE}": b"one", f"b/{IN_PLACE}": b"two"}, "ambiguous", "Several"),
@@ -93,10 +107,20 @@ def test_an_untouched_repository_is_graded_on_its_starter_not_its_solutions(hand
     assert picked(hand_in(files)).content == STARTER
 
 
-def test_a_stray_copy_is_mentioned_and_not_graded(hand_in):
-    choice = picked(hand_in({IN_PLACE: b"mine", f"scratch/{NAME}": b"draft"}))
-    assert choice.content == b"mine"
-    assert f"scratch/{NAME}" in choice.remark
+@pytest.mark.parametrize(
+    ("graded", "other"),
+    [
+        (b"mine", f"scratch/{NAME}"),
+        (b"mine", "inplace_saved_output (1).py"),
+        (STARTER, f"solutions/{NAME}"),
+        (STARTER, "answers.zip"),
+    ],
+    ids=["stray", "misnamed", "set aside", "corrupt"],
+)
+def test_another_possible_answer_is_mentioned_and_not_graded(hand_in, graded, other):
+    choice = picked(hand_in({IN_PLACE: graded, other: b"draft"}))
+    assert choice.content == graded
+    assert other in choice.remark
 
 
 def test_odd_member_names_unpack_nothing(tmp_path):

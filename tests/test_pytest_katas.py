@@ -116,7 +116,8 @@ def test_global_state_does_not_reach_the_next_kata(workspace):
     for kata in rest:
         solve(kata)
     first.answer.write_text(
-        "import torch\n"
+        "import io, sys, torch\n"
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer)\n"
         "from torch.optim.optimizer import register_optimizer_step_pre_hook\n"
         "torch.nn.modules.module.register_module_forward_hook(lambda *_: 1 / 0)\n"
         "torch.nn.modules.module.register_module_backward_hook(lambda *_: 1 / 0)\n"

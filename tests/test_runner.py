@@ -122,6 +122,25 @@ def test_an_answer_may_use_threads_dataclasses_and_its_own_seed(forking):
 
 
 @pytest.mark.parametrize(
+    "line",
+    [
+        "import multiprocessing; multiprocessing.set_start_method('spawn')",
+        "import os; os.mkdir('plots')",
+        "import io, sys; sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding='utf-8')",
+    ],
+)
+def test_a_line_that_is_fine_in_a_script_is_fine_in_an_answer(forking, line):
+    assert run(forking, f"{line}\n{SOLUTION}\nprint('loaded')").solved
+
+
+def test_an_answer_finds_its_katas_data(workspace, kata):
+    (kata.folder / "data.csv").write_text("1")
+    source = f"{SOLUTION}\nimport pathlib\npathlib.Path(__file__).with_name('data.csv').read_text()"
+    with Runner(workspace, warm=False) as runner:
+        assert runner.run(kata, source.encode()).solved
+
+
+@pytest.mark.parametrize(
     ("encoding", "cause"),
     [("utf-8-sig", None), ("utf-16", "Save it as UTF-8"), ("cp1252", "utf-8")],
 )

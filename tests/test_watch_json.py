@@ -1,6 +1,7 @@
 """`kata watch --json`, against saves as editors make them."""
 
 import os
+import shutil
 import signal
 
 import psutil
@@ -51,6 +52,13 @@ def test_every_kind_of_save_gets_its_own_verdict(kata, tmp_path):
         kata.answer.write_text(right)
         assert verdict()["solved"]
         assert not is_running(spinner)
+
+        # The whole folder is restored from a copy, which the system's watch does not follow.
+        shutil.copytree(kata.root / "katas", kata.root / "copy")
+        (kata.root / "copy" / kata.answer.relative_to(kata.root / "katas")).write_text(wrong)
+        (kata.root / "katas").rename(kata.root / "gone")
+        (kata.root / "copy").rename(kata.root / "katas")
+        assert verdict()["status"] == "wrong"
 
 
 def test_an_endless_loop_times_out_and_watching_goes_on(kata):

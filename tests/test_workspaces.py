@@ -109,7 +109,9 @@ def test_a_handout_has_no_solutions_and_never_gains_any(package, mine, tmp_path,
     own, built_in = scaffold(mine, "ours", "penalty"), mine.katas[0]
     solve(built_in)
     shutil.copy(built_in.solution, built_in.folder / "my_answer.py")
-    (own.folder / "data.csv").write_text("1,2")
+    for name in ("data.csv", "oracle.py", "SOLUTION.md"):
+        (own.folder / name).write_text("1,2")
+    append(own.checks, "from .oracle import TRUTH")
     root = tmp_path / "handout"
     create(root, handout_files(Workspace(mine.root), [built_in, own]))
     if manifest == "lost":
@@ -120,11 +122,19 @@ def test_a_handout_has_no_solutions_and_never_gains_any(package, mine, tmp_path,
     handout = Workspace(root)
     assert [kata.slug for kata in handout.katas] == [built_in.slug, "penalty"]
     assert handout.katas[0].checks.read_text().endswith("# changed\n")
-    assert (handout.katas[1].folder / "data.csv").exists()
+    shipped = {path.name for path in handout.katas[1].folder.iterdir()}
+    assert shipped & {"data.csv", "oracle.py", "SOLUTION.md"} == {"data.csv", "oracle.py"}
     assert {path.name for path in root.iterdir() if path.is_dir()} <= {"katas", ".kata"}
     assert built_in.solution.read_bytes() not in snapshot(root).values()
     declined = run_kata(root, "solution", "--yes")
     assert (declined.returncode, "no solution" in declined.stderr) == (2, True)
+
+
+def test_a_kata_solved_in_place_is_not_handed_out(mine):
+    own = scaffold(mine, "ours", "penalty")
+    shutil.copy(own.solution, own.answer)
+    with pytest.raises(KataError, match="is its solution"):
+        handout_files(mine, [own])
 
 
 def test_an_instructors_edit_survives_a_students_update(package, mine, tmp_path):

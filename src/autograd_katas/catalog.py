@@ -92,13 +92,23 @@ class Kata:
     def meta(self) -> Metadata:
         return _read_metadata(self.folder / "kata.toml")
 
+    def data_files(self) -> list[Path]:
+        """What else the kata keeps in its folder. Code and notebooks may be someone's answer."""
+        return [
+            path
+            for path in visible_files(self.folder)
+            if not re.search(
+                r"\.py|\.ipynb|solution|^(readme.md|kata.toml|attempts.toml)$", path.name.lower()
+            )
+        ]
+
     def require_solution(self) -> None:
         if not self.solution.is_file():
             raise KataError(f"This workspace has no solution for {self.slug}. Try `kata hint`.")
 
     def fingerprint(self, answer: bytes) -> str:
         """Names one answer under one edition of the checks: a verdict holds while it matches."""
-        return digest(answer + b"\0" + self.checks.read_bytes())
+        return digest(digest(answer).encode() + self.checks.read_bytes())
 
 
 @dataclass(frozen=True)
@@ -158,7 +168,8 @@ class Workspace:
         """The katas that names of katas or tracks stand for, in order; no name means all."""
         wanted = [name.strip() for text in names for name in text.split(",")]
         chosen = {kata for name in wanted for kata in self._track(name) or [self.find(name)]}
-        return [kata for kata in self.katas if kata in chosen or not wanted]
+        # By slug again, which refuses a copied folder: it would be worth a second point.
+        return [self.find(kata.slug) for kata in self.katas if kata in chosen or not wanted]
 
     def _track(self, name: str) -> list[Kata]:
         path = Path(name).resolve()
@@ -177,9 +188,18 @@ def kata_of_checks(path: Path) -> Kata | None:
     return kata if path == kata.checks and (kata.folder / "kata.toml").is_file() else None
 
 
+def visible_files(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.is_file()
+        and not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
+    ]
+
+
 def digest(content: bytes) -> str:
-    """A hash that ignores what editors change unasked: a BOM and line endings."""
-    plain = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    """A hash that ignores what editors change unasked: a BOM, line endings, a last newline."""
+    plain = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").rstrip(b"\n")
     return hashlib.sha256(plain).hexdigest()
 
 

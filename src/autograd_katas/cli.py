@@ -257,6 +257,9 @@ def handout(
     else:
         workspaces.create(folder, workspaces.handout_files(workspace, katas))
         _say(f"Wrote {len(katas)} of {len(workspace.katas)} katas, without solutions, to {folder}")
+        for kata in katas:
+            if not kata.frozen_starter.exists():
+                _say(f"{kata.slug} is not frozen, so its file went out as it stands.", "yellow")
 
 
 @app.command(rich_help_panel=TEACH)

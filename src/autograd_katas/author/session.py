@@ -21,12 +21,8 @@ def verify_all(
     jobs: int,
     console: Console,
 ) -> bool:
-    for kata in katas if freeze else ():
-        if _differs_from_starter(kata):
-            back_up(Workspace(kata.root), kata.frozen_starter)
-        write_atomically(kata.frozen_starter, kata.answer.read_bytes())
     proofs = []
-    with in_parallel(verify, katas, new_runner, jobs) as finished:
+    with in_parallel(_freeze_and_verify if freeze else verify, katas, new_runner, jobs) as finished:
         for proof in finished:
             proofs.append(proof)
             console.print(_report(proof), soft_wrap=True)
@@ -39,6 +35,16 @@ def verify_all(
         soft_wrap=True,
     )
     return len(sound) == len(proofs)
+
+
+def _freeze_and_verify(kata: Kata, runner: Runner) -> Proof:
+    program = kata.answer.read_bytes()
+    if runner.run(kata, program).solved:
+        return Proof(kata, [f"{kata.answer.name} passes every check, so it was not frozen."])
+    if _differs_from_starter(kata):
+        back_up(Workspace(kata.root), kata.frozen_starter)
+    write_atomically(kata.frozen_starter, program)
+    return verify(kata, runner)
 
 
 def _report(proof: Proof) -> Text:

@@ -32,10 +32,10 @@ def grade_class(
     students, loose = list_submissions(submissions)
     if loose:
         console.print(f"Not a folder or a zip, so not graded: {', '.join(loose)}", style="yellow")
-    results = Results([kata.slug for kata in katas], partial, [], [s.student for s in students])
-    reports = Reports(out, results)
-    if reports.earlier:
-        console.print(f"The earlier results are now in {reports.earlier}", soft_wrap=True)
+    names = [submission.student for submission in students]
+    results = Results([kata.slug for kata in katas], partial, not_graded=names, ignored=loose)
+    out.mkdir(parents=True, exist_ok=True)
+    reports = None
     marker = Marker(Workspace(katas[0].root), katas, partial)
     columns = (
         "Grading",
@@ -49,20 +49,24 @@ def grade_class(
             in_parallel(marker.grade, students, new_runner, jobs) as graded,
         ):
             for student in bar.track(graded, total=len(students)):
+                # Not sooner: a run that cannot start must leave earlier results where they are.
+                reports = reports or Reports(out, results)
                 reports.add(student)
     finally:
-        reports.finish()
-        _summarise(results, out, console)
+        if reports:
+            reports.finish()
+            _summarise(reports, console)
 
 
-def _summarise(results: Results, out: Path, console: Console) -> None:
+def _summarise(reports: Reports, console: Console) -> None:
+    results, out = reports.results, reports.folder
+    if reports.earlier:
+        console.print(f"The earlier results are now in {reports.earlier}", soft_wrap=True)
     statuses = [mark.status for student in results.students for mark in student.marks]
     counts = [
         f"{statuses.count(status)} {status.label}" for status in Outcome if status in statuses
     ]
-    console.print(
-        f"Students graded: {len(results.students)}. Answers: {', '.join(counts) or 'none'}."
-    )
+    console.print(f"Students graded: {len(results.students)}. Answers: {', '.join(counts)}.")
     if results.not_graded:
         console.print(f"Stopped early, with {len(results.not_graded)} not graded.", style="yellow")
     console.print(

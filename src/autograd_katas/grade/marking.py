@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from autograd_katas.catalog import Kata, Workspace, digest
-from autograd_katas.grade.picking import NoAnswer, Picked, pick
+from autograd_katas.grade.picking import NoAnswer, Picked, Picker
 from autograd_katas.grade.record import Mark, Outcome, Student
 from autograd_katas.grade.submissions import Submission, Unreadable, opened
 from autograd_katas.runner import Runner
@@ -25,9 +25,10 @@ class Marker:
     def marks(self, submission: Submission, runner: Runner) -> Iterator[Mark]:
         try:
             with opened(submission.path) as contents:
+                picker = Picker(contents, self._all_slugs)
                 for kata in self._katas:
                     try:
-                        yield self._mark(kata, pick(contents, kata, self._all_slugs), runner)
+                        yield self._mark(kata, picker.pick(kata), runner)
                     except NoAnswer as absent:
                         yield Mark(kata.slug, absent.outcome, 0, printable(str(absent)))
         except Unreadable as error:

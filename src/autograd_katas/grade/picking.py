@@ -1,8 +1,10 @@
 """Decides which of a student's files is their answer to a kata, or why none is."""
 
 import difflib
+import os
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from autograd_katas.catalog import NUMBERED, Kata, digest
@@ -10,7 +12,7 @@ from autograd_katas.grade.record import Outcome
 from autograd_katas.grade.submissions import ANSWER_LIMIT, Contents, File, Unreadable
 
 MOST_CANDIDATES = 20
-_BACKUP = re.compile(r"(.*[-_ .])?(back-?ups?|bak)([-_ .].*)?|(ipynb_)?checkpoints|old|venv")
+_BACKUP = re.compile(r"(.*[-_ .])?(back-?ups?([-_ .].*)?|bak|old)|(ipynb_)?checkpoints|venv")
 
 
 @dataclass(frozen=True)
@@ -27,70 +29,115 @@ class NoAnswer(Exception):
         self.outcome = outcome
 
 
-def pick(contents: Contents, kata: Kata, all_slugs: Collection[str]) -> Picked:
-    workspaces = _workspace_roots(contents.files)
-    named = [file for file in contents.files if file.path.name.lower() == kata.answer.name]
-    candidates = [file for file in named if not _set_aside(file, workspaces)]
-    if not candidates:
-        raise _absent(contents, kata, all_slugs, named, workspaces)
-    if len(candidates) > MOST_CANDIDATES:
-        raise NoAnswer(Outcome.AMBIGUOUS, f"{len(candidates)} files are named {kata.answer.name}.")
+class Picker:
+    """One student's files, split into their own work and what never counts."""
 
-    in_place = [file for file in candidates if _in_place(file)]
-    versions: dict[str, tuple[File, bytes]] = {}
-    for file in in_place + [file for file in candidates if file not in in_place]:
-        try:
-            content = file.read(ANSWER_LIMIT)
-        except Unreadable as error:
-            raise NoAnswer(Outcome.UNREADABLE, str(error)) from None
-        versions.setdefault(digest(content), (file, content))
+    def __init__(self, contents: Contents, all_slugs: Collection[str]) -> None:
+        self._unopened = contents.unopened
+        self._all_slugs = all_slugs
+        folders = {_folders(file) for file in contents.files}
+        workspaces = {parts[: parts.index("katas")] for parts in folders if "katas" in parts}
+        # Folders around the whole submission bear the student's name, which may be Bak or Old.
+        work = [_folders(file) for file in contents.files if file.path.suffix.lower() == ".py"]
+        wrapping = len(os.path.commonprefix(work))
+        excluded = {
+            parts
+            for parts in folders
+            if _is_reference(parts, workspaces)
+            or any(_BACKUP.fullmatch(name.removesuffix(".zip")) for name in parts[wrapping:])
+        }
+        self._own = [file for file in contents.files if _folders(file) not in excluded]
+        self._set_aside = [file for file in contents.files if _folders(file) in excluded]
 
-    (chosen, content), *rivals = versions.values()
-    others = [file for file, _ in rivals]
-    untouched = digest(content) == digest(kata.starter.read_bytes())
-    # Work done where the workspace keeps it outranks a stray copy. Anything else is a guess.
-    if others and (untouched or chosen not in in_place or any(file in in_place for file in others)):
-        reason = f"Several candidates differ, so none was graded: {_names([chosen, *others])}."
-        raise NoAnswer(Outcome.AMBIGUOUS, f"{reason} Keep one.")
-    remark = f"Another candidate was not graded: {_names(others)}." if others else ""
-    if untouched and (near := _misnamed(contents, kata, all_slugs, workspaces)):
-        remark = f"{_names(near)} may be the answer, misnamed: only {kata.answer.name} is graded."
-    return Picked(str(chosen.path), content, remark)
+    def pick(self, kata: Kata) -> Picked:
+        starter = digest(kata.starter.read_bytes())
+        versions = self._versions(kata)
+        # A second, untouched workspace, such as the clone around a `kata init`, is no rival.
+        if any(_in_place(file) for key, (file, _) in versions.items() if key != starter):
+            versions.pop(starter, None)
+        (chosen, content), *rivals = sorted(versions.values(), key=lambda v: not _in_place(v[0]))
+        others = [file for file, _ in rivals]
+        untouched = digest(content) == starter
+        # Work done where the workspace keeps it outranks a stray copy. Anything else is a guess.
+        if others and (untouched or not _in_place(chosen) or any(map(_in_place, others))):
+            reason = f"Several candidates differ, so none was graded: {_names([chosen, *others])}."
+            raise NoAnswer(Outcome.AMBIGUOUS, f"{reason} Keep one.")
+
+        remarks = [f"Another candidate was not graded: {_names(others)}."] if others else []
+        if near := self._misnamed(kata):
+            remarks.append(f"{_names(near)} looks misnamed: only {kata.answer.name} is graded.")
+        if untouched:
+            remarks += self._unopened[:1] + _do_not_count(self._edited_but_set_aside(kata))
+        return Picked(str(chosen.path), content, " ".join(remarks))
+
+    def _versions(self, kata: Kata) -> dict[str, tuple[File, bytes]]:
+        """The candidates with distinct contents, by digest."""
+        candidates = _named(self._own, kata)
+        if not candidates:
+            raise self._absent(kata)
+        if len(candidates) > MOST_CANDIDATES:
+            reason = f"{len(candidates)} files are named {kata.answer.name}."
+            raise NoAnswer(Outcome.AMBIGUOUS, reason)
+        versions: dict[str, tuple[File, bytes]] = {}
+        for file in sorted(candidates, key=lambda file: not _in_place(file)):
+            try:
+                content = file.read(ANSWER_LIMIT)
+            except Unreadable as error:
+                raise NoAnswer(Outcome.UNREADABLE, str(error)) from None
+            versions.setdefault(digest(content), (file, content))
+        return versions
+
+    def _absent(self, kata: Kata) -> NoAnswer:
+        reasons = [f"No {kata.answer.name} was handed in.", *self._unopened[:1]]
+        unclaimed = [file for file in self._unclaimed() if file.path.suffix.lower() == ".py"]
+        if near := self._misnamed(kata):
+            reasons.append(f"{_names(near)} looks misnamed: rename it.")
+        elif unclaimed:
+            reasons.append(f"If the answer is misnamed, it may be {_names(unclaimed)}.")
+        reasons += _do_not_count(_named(self._set_aside, kata))
+        # Beside other code, an archive that would not open is more likely data than the answer.
+        has_code = any(file.path.suffix.lower() == ".py" for file in self._own)
+        outcome = Outcome.UNREADABLE if self._unopened and not has_code else Outcome.MISSING
+        return NoAnswer(outcome, " ".join(reasons))
+
+    def _unclaimed(self) -> list[File]:
+        """Files that could hold code, and are neither some kata's answer nor part of a clone."""
+        return [
+            file
+            for file in self._own
+            if re.search(r"\.(py|ipynb|txt)|^[^.]*$", name := file.path.name.lower())
+            and not (name.endswith(".py") and name[:-3] in self._all_slugs)
+            and not name.startswith(("test_", "conftest"))
+            and not {"notebooks", "autograd_katas", "tests", "scripts"} & set(_folders(file))
+        ]
+
+    def _misnamed(self, kata: Kata) -> list[File]:
+        def resembles(file: File) -> bool:
+            stem = re.sub(r"[^a-z0-9]+", "_", file.path.name.lower().partition(".")[0])
+            closest = difflib.get_close_matches(stem, self._all_slugs, n=1, cutoff=0.8)
+            return kata.slug in stem or closest == [kata.slug]
+
+        return list(filter(resembles, self._unclaimed()))
+
+    def _edited_but_set_aside(self, kata: Kata) -> list[File]:
+        ours = {
+            digest(path.read_bytes()) for path in (kata.starter, kata.solution) if path.exists()
+        }
+        edited = []
+        for file in _named(self._set_aside, kata)[:MOST_CANDIDATES]:
+            with suppress(Unreadable):
+                if digest(file.read(ANSWER_LIMIT)) not in ours:
+                    edited.append(file)
+        return edited
 
 
-def _absent(
-    contents: Contents,
-    kata: Kata,
-    all_slugs: Collection[str],
-    set_aside: Sequence[File],
-    workspaces: set[tuple[str, ...]],
-) -> NoAnswer:
-    reason = f"No {kata.answer.name} was handed in."
-    if near := _misnamed(contents, kata, all_slugs, workspaces):
-        return NoAnswer(Outcome.MISSING, f"{reason} {_names(near)} looks misnamed: rename it.")
-    if contents.unopened:
-        # Beside other code, the archive is more likely data than the missing answer.
-        has_code = any(file.path.suffix.lower() == ".py" for file in contents.files)
-        reason = f"No {kata.answer.name} was found. {contents.unopened[0]}"
-        return NoAnswer(Outcome.MISSING if has_code else Outcome.UNREADABLE, reason)
-    if set_aside:
-        reason += f" Reference solutions and backups do not count: {_names(set_aside)}."
-    return NoAnswer(Outcome.MISSING, reason)
-
-
-def _workspace_roots(files: Sequence[File]) -> set[tuple[str, ...]]:
-    folders = {_folders(file) for file in files}
-    return {parts[: parts.index("katas")] for parts in folders if "katas" in parts}
-
-
-def _set_aside(file: File, workspaces: set[tuple[str, ...]]) -> bool:
-    """A backup or a reference solution. A student's own folder called "solutions" is neither."""
-    folders = _folders(file)
+def _is_reference(folders: tuple[str, ...], workspaces: set[tuple[str, ...]]) -> bool:
+    """A workspace's solutions, as opposed to a student's own folder of that name."""
     for depth, name in enumerate(folders):
         laid_out_like_ours = any(map(NUMBERED.fullmatch, folders[depth + 1 : depth + 2]))
-        if name.startswith("solution") and (laid_out_like_ours or folders[:depth] in workspaces):
+        if "solution" in name and (laid_out_like_ours or folders[:depth] in workspaces):
             return True
-    return any(_BACKUP.fullmatch(name.removesuffix(".zip")) for name in folders)
+    return False
 
 
 def _in_place(file: File) -> bool:
@@ -99,25 +146,16 @@ def _in_place(file: File) -> bool:
     return len(folders) >= 3 and folders[-3] == "katas" and bool(NUMBERED.fullmatch(folders[-1]))
 
 
-def _misnamed(
-    contents: Contents, kata: Kata, all_slugs: Collection[str], workspaces: set[tuple[str, ...]]
-) -> list[File]:
-    def resembles(file: File) -> bool:
-        name = file.path.name.lower()
-        stem = re.sub(r"[^a-z0-9]+", "_", name.partition(".")[0])
-        if name.removesuffix(".py") in all_slugs or stem.startswith("test_") or stem == "conftest":
-            return False
-        if "notebooks" in _folders(file) or not re.search(r"\.(py|ipynb|txt)|^[^.]*$", name):
-            return False
-        in_its_folder = file.path.parent.name == kata.folder.name and name.endswith(".py")
-        similar = difflib.get_close_matches(stem, all_slugs, n=1, cutoff=0.8) == [kata.slug]
-        return in_its_folder or similar or kata.slug in stem
-
-    return [file for file in contents.files if resembles(file) and not _set_aside(file, workspaces)]
+def _named(files: Sequence[File], kata: Kata) -> list[File]:
+    return [file for file in files if file.path.name.lower() == kata.answer.name]
 
 
 def _folders(file: File) -> tuple[str, ...]:
     return tuple(part.lower() for part in file.path.parts[:-1])
+
+
+def _do_not_count(files: Sequence[File]) -> list[str]:
+    return [f"Reference solutions and backups do not count: {_names(files)}."] if files else []
 
 
 def _names(files: Sequence[File]) -> str:

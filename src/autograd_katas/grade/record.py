@@ -64,3 +64,5 @@ class Results:
     students: list[Student] = field(default_factory=list)
     # Those whom an interrupted run did not reach.
     not_graded: list[str] = field(default_factory=list)
+    # Files among the submissions that are neither a folder nor an archive.
+    ignored: list[str] = field(default_factory=list)

@@ -25,7 +25,6 @@ class Reports:
     def __init__(self, folder: Path, results: Results) -> None:
         self.folder, self.results = folder, results
         self._feedback_names: set[str] = set()
-        folder.mkdir(parents=True, exist_ok=True)
         self.earlier = self._move_earlier_run_aside()
         self._write_grades()
 
@@ -108,6 +107,7 @@ def _json(results: Results) -> bytes:
         "partial": results.partial,
         "students": students,
         "not_graded": results.not_graded,
+        "ignored": results.ignored,
     }
     return json.dumps(stored, indent=1, ensure_ascii=False).encode()
 

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
-from autograd_katas.catalog import Kata, Workspace
+from autograd_katas.catalog import Kata, Workspace, digest
 from autograd_katas.errors import KataError
 from autograd_katas.learn.progress import Progress
 from autograd_katas.learn.views import shown
@@ -63,7 +63,12 @@ def _workspace(workspace: Workspace) -> Iterator[Line]:
     if Progress(workspace.root).damaged:
         yield "problem", ".kata/progress.json is damaged. `kata check --all` rebuilds it."
     if workspace != Workspace.bundled():
-        changes, _ = plan_update(workspace)
+        changes, manifest = plan_update(workspace)
+        for kata in sound:
+            packaged = manifest.packaged.get(kata.checks.relative_to(kata.root).as_posix())
+            if packaged not in (None, digest(kata.checks.read_bytes())):
+                advice = "To get those, delete the file and run `kata update`."
+                yield "note", f"{shown(kata.checks)} differs from the built-in checks. {advice}"
         if pending := sum(change.content is not None for change in changes):
             yield "note", f"`kata update` would add or refresh {pending} files."
     for kata in sound[:1]:

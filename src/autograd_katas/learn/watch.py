@@ -59,12 +59,19 @@ class Watch:
                 if self._stale:
                     self._check()
                 else:
-                    # With a timeout, because Windows cannot interrupt an endless wait.
-                    with suppress(queue.Empty):
-                        self._inbox.get(timeout=0.2)()
+                    self._idle()
         finally:
             stop.set()
             watcher.join()
+
+    def _idle(self) -> None:
+        try:
+            action = self._inbox.get(timeout=0.25)
+        except queue.Empty:
+            # Events stop coming if the folder is replaced, and some drives never send any.
+            self._saved(set())
+        else:
+            action()
 
     def _check(self) -> None:
         kata = self.kata
@@ -102,13 +109,12 @@ class Watch:
 
     def _watch_files(self, stop: threading.Event) -> None:
         katas = self.kata.root / "katas"
-        try:
+        # Where the system cannot watch the folder, `_idle` still notices saves, a little later.
+        with suppress(OSError, RuntimeError):
             for changes in watchfiles.watch(
                 katas, watch_filter=lambda _, path: path.endswith(".py"), step=2, stop_event=stop
             ):
                 self.post(partial(self._saved, {Path(path) for _, path in changes}))
-        except (OSError, RuntimeError) as error:
-            self.post(partial(_give_up, f"Cannot watch {katas}: {error}"))
 
 
 class JsonWatch(Watch):
@@ -127,7 +133,3 @@ def _contents(path: Path) -> tuple[bytes, int]:
         return path.read_bytes(), path.stat().st_mtime_ns
     except OSError:
         return b"", 0
-
-
-def _give_up(reason: str) -> None:
-    raise KataError(f"{reason}. Setting WATCHFILES_FORCE_POLLING=1 may help.")

@@ -1,11 +1,12 @@
 """Makes workspaces (`kata init`, `kata handout`) and brings them up to date (`kata update`)."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autograd_katas.catalog import Kata, Workspace, digest, read_text
+from autograd_katas.catalog import Kata, Workspace, digest, read_text, visible_files
 from autograd_katas.errors import KataError
 from autograd_katas.files import write_atomically
 from autograd_katas.learn.answers import back_up
@@ -54,6 +55,12 @@ def init_files() -> dict[str, bytes]:
 
 
 def handout_files(source: Workspace, katas: Sequence[Kata]) -> dict[str, bytes]:
+    for kata in katas:
+        if _same(kata.solution, kata.starter.read_bytes()):
+            raise KataError(
+                f"The starter of {kata.slug} is its solution. Put the broken program back in "
+                f"{kata.answer.name}, and run `kata verify --freeze {kata.slug}`."
+            )
     package, slugs = Workspace.bundled(), [kata.slug for kata in katas]
     built_in = [kata for kata in package.katas if kata.slug in slugs]
     manifest = Manifest(slugs, _digests(_content(package, built_in, with_solutions=False)))
@@ -92,8 +99,9 @@ def update(workspace: Workspace) -> list[str]:
 def plan_update(workspace: Workspace) -> tuple[list[Change], Manifest]:
     package, stored = Workspace.bundled(), _read_manifest(workspace)
     here = {kata.slug: kata for kata in workspace.katas}
-    # With no record, a workspace that lacks solutions is taken for a handout, and stays one.
-    before = stored or Manifest(None if (workspace.root / "solutions").is_dir() else list(here), {})
+    # With no record, a workspace that lacks our solutions is taken for a handout, and stays one.
+    full = any((workspace.root / _name(kata.solution, package)).exists() for kata in package.katas)
+    before = stored or Manifest(None if full else list(here), {})
     changes, katas = [], []
     for kata in package.katas:
         checks, local = _name(kata.checks, package), here.get(kata.slug)
@@ -150,25 +158,18 @@ def _content(source: Workspace, katas: Sequence[Kata], with_solutions: bool) -> 
         for target in (kata.answer, kata.frozen_starter):
             files[_name(target, source)] = kata.starter.read_bytes()
         paths += [kata.folder.parent / "conftest.py", kata.readme, kata.checks]
-        paths += [path for path in _files_under(kata.folder) if _is_support(path)]
+        paths += kata.data_files() + _helpers(kata)
         paths.append(kata.folder / "kata.toml")
-        paths += _files_under(kata.solution_folder) if with_solutions else []
-    paths += _files_under(source.root / "notebooks") if with_solutions else []
+        paths += visible_files(kata.solution_folder) if with_solutions else []
+    paths += visible_files(source.root / "notebooks") if with_solutions else []
     return files | {_name(path, source): path.read_bytes() for path in paths if path.is_file()}
 
 
-def _is_support(path: Path) -> bool:
-    """Data and fixtures travel with a kata. Other code and notebooks may be someone's answer."""
-    code = ".py" in path.name or path.suffix == ".ipynb"
-    return path.name == "conftest.py" or not (code or path.name in ("kata.toml", "attempts.toml"))
-
-
-def _files_under(folder: Path) -> list[Path]:
-    return [
-        path
-        for path in sorted(folder.rglob("*"))
-        if not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
-    ]
+def _helpers(kata: Kata) -> list[Path]:
+    """The modules beside the checks that the checks import."""
+    imports = re.findall(r"^\s*(?:from|import) .*", read_text(kata.checks), re.MULTILINE)
+    names = {"conftest", *re.findall(r"\w+", " ".join(imports))} - {kata.slug}
+    return [path for path in sorted(kata.folder.glob("*.py")) if path.stem in names]
 
 
 def _with_root_files(files: dict[str, bytes], manifest: Manifest) -> dict[str, bytes]:

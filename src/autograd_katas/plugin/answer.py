@@ -6,6 +6,8 @@ import re
 import sys
 import traceback
 import unittest
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -19,6 +21,8 @@ from autograd_katas.verdict import Problem, printable
 
 MESSAGE_LIMIT = 1500
 _LOADS = count()
+_LOADED: dict[tuple[Path, bytes], ModuleType] = {}
+_REPLACED_STREAMS: set[object] = set()
 
 _ADVICE: list[tuple[type[BaseException] | tuple[type[BaseException], ...], str]] = [
     (SystemExit, "The program exited before the check could finish."),
@@ -70,13 +74,30 @@ def load(path: Path) -> Answer:
         answer._source = path.read_bytes()
         if b"\0" in answer._source:
             raise CheckFailed(f"{path.name} is not UTF-8 text (is it UTF-16?). Save it as UTF-8.")
-        exec(_compiled(answer._source, str(path)), vars(module))
+        with _streams_restored():
+            exec(_compiled(answer._source, str(path)), vars(module))
+        _LOADED[path, answer._source] = module
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        # Kept for the check itself to raise: a fixture's exception would be an error, not a fail.
-        answer._load_error = error
+        if earlier := _LOADED.get((path, answer._source)):
+            # A line such as set_start_method() works once per process, and is no fault.
+            answer._module = earlier
+        else:
+            # Kept for the check to raise: a fixture's exception would be an error, not a fail.
+            answer._load_error = error
     return answer
+
+
+@contextmanager
+def _streams_restored() -> Iterator[None]:
+    streams = sys.stdout, sys.stderr
+    try:
+        yield
+    finally:
+        # A dropped wrapper around `sys.stdout.buffer` would close it for everyone.
+        _REPLACED_STREAMS.update({sys.stdout, sys.stderr} - set(streams))
+        sys.stdout, sys.stderr = streams
 
 
 @lru_cache(maxsize=1)

@@ -1,6 +1,7 @@
 """Runs answers one at a time, and holds each to the limits."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -90,6 +91,10 @@ class Runner:
         self._scratch = tempfile.TemporaryDirectory(prefix="kata-", ignore_cleanup_errors=True)
         snapshot = Path(self._scratch.name) / kata.answer.name
         snapshot.write_bytes(answer)
+        for data in kata.data_files():
+            copy = snapshot.parent / data.relative_to(kata.folder)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(data, copy)
         self._busy = True
         link.send(kata=str(kata.folder), answer=str(snapshot), strict=strict, script=script)
         transcript = Transcript(kata.slug)

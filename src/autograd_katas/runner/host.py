@@ -14,6 +14,7 @@ import select
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import asdict
@@ -118,7 +119,7 @@ class Host:
         os._exit(1)
 
     def run(self, config: pytest.Config, items: list[pytest.Item], job: dict[str, Any]) -> NoReturn:
-        pid = os.getpid()
+        pid, status = os.getpid(), 0
         try:
             path = Path(job["answer"])
             # Whatever the run writes goes with its scratch folder, even if it is killed.
@@ -136,11 +137,12 @@ class Host:
                 self.emit("result", result=asdict(judge.result_of(item)))
             self.emit("finished")
         except BaseException as error:
-            print(f"{type(error).__name__}: {error}", file=sys.stderr)
+            status = 1
+            traceback.print_exception(error, limit=0)
         finally:
             if not self.forks:
                 kill_descendants()
-            os._exit(0)
+            os._exit(status)
 
     def supervise(self, pid: int) -> int:
         """Wait for the child, or for a word from the client; then end all that is left."""
