@@ -39,6 +39,18 @@ def fresh_compiler():
             setattr(config, name, settings[name])
 
 
+@pytest.fixture(autouse=True)
+def compiled_models_stay_alive(monkeypatch):
+    """torch 2.6 can crash on finding cached code whose compiled wrapper has been freed."""
+    alive, compile_ = [], torch.compile
+
+    def keeping(*args, **kwargs):
+        alive.append(compile_(*args, **kwargs))
+        return alive[-1]
+
+    monkeypatch.setattr(torch, "compile", keeping)
+
+
 class Branch(nn.Module):
     def __init__(self):
         super().__init__()
