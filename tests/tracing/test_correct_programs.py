@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from torch.autograd import Function
 from torch.nn.utils import parametrizations, prune
+from torch.optim.sgd import sgd
 from torch.utils.checkpoint import checkpoint
 from tracing.programs import batch, mlp, traced, train
 
@@ -323,7 +324,69 @@ def test_optimisers_that_step_inside_backward():
         model(batch()).sum().backward()
 
 
+class Ablation:
+    def __init__(self, units):
+        self.units = units
+
+    def __call__(self, module, args, output):
+        return output.index_fill(1, torch.tensor(self.units), 0)
+
+
+@pytest.mark.parametrize(
+    "hook_for",
+    [
+        Ablation,
+        lambda units: Ablation(units).__call__,
+        lambda units: lambda *args: Ablation(units)(*args),
+        lambda units: lambda *args, unit=units[0]: Ablation([unit])(*args),
+    ],
+    ids=["object", "method", "list", "keyword"],
+)
+@traced(says="added again with other settings")
+def test_ablations_whose_settings_are_tucked_away(hook_for):
+    model = mlp()
+    for unit in range(3):
+        model[0].register_forward_hook(hook_for([unit]))
+        model(batch())
+
+
+@traced
+def test_a_hook_that_only_lays_out_its_gradient_anew():
+    def hook(grad):
+        grad.data = grad.data.contiguous()
+
+    out = mlp()(batch())
+    out.register_hook(hook)
+    out.sum().backward()
+
+
+@traced
+def test_an_unused_statistic_of_a_scalar_gradient():
+    def hook(grad):
+        grad.norm() * 2
+
+    x = torch.tensor(2.0, requires_grad=True)
+    x.register_hook(hook)
+    x.square().backward()
+
+
 # Custom Functions
+
+
+@traced
+def test_a_complex_gradient_assigned_by_parts():
+    class Copy(Function):
+        @staticmethod
+        def forward(ctx, z):
+            return z.clone()
+
+        @staticmethod
+        def backward(ctx, grad):
+            result = torch.zeros_like(grad)
+            result.real, result.imag = grad.real, grad.imag
+            return result
+
+    Copy.apply(torch.randn(3, dtype=torch.cfloat, requires_grad=True)).abs().sum().backward()
 
 
 class Affine(Function):
@@ -478,6 +541,45 @@ def test_gradient_computed_for_an_input_that_needs_none():
 # Writes that do no harm
 
 
+@pytest.mark.parametrize("stand_in", [torch.empty(0), torch.zeros(4), torch.zeros(4).double()])
+@traced
+def test_data_put_away_and_brought_back(stand_in):
+    weight = nn.Parameter(torch.randn(4))
+    loss = (batch(requires_grad=True) * weight).sum()
+    kept = weight.data.clone()
+    weight.data = stand_in
+    weight.data = kept
+    loss.backward()
+
+
+@traced
+def test_a_max_norm_constraint_applied_on_every_call():
+    weight, x = nn.Parameter(torch.randn(64, 4)), torch.randn(64, 4, requires_grad=True)
+    loss = 0
+    for _ in range(3):
+        weight.data = torch.renorm(weight.data, 2, 0, 0.1)
+        loss = loss + (x * weight).sum()
+    loss.backward()
+
+
+@traced
+def test_a_power_iteration_kept_in_data():
+    weight, u = nn.Parameter(torch.randn(4, 4)), torch.randn(4)
+    loss = 0
+    for _ in range(2):
+        u.data = nn.functional.normalize(weight.data @ u, dim=0)
+        loss = loss + (batch() @ weight / u.dot(weight @ u)).sum()
+    loss.backward()
+
+
+@traced
+def test_new_data_for_a_weight_of_which_only_a_view_was_saved():
+    model = mlp()
+    loss = model(batch()).sum()
+    model[2].weight.data = model[2].weight.data * 2
+    loss.backward()
+
+
 @traced
 def test_in_place_layers_and_batch_norm_called_twice():
     model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.ReLU(inplace=True))
@@ -522,6 +624,26 @@ def test_write_to_another_part_of_the_memory_or_to_a_graph_never_used():
 
 
 # Training
+
+
+@traced
+def test_a_layer_updated_by_a_functional_optimiser():
+    model = mlp()
+    head = list(model[2].parameters())
+    settings = {"weight_decay": 0, "momentum": 0, "dampening": 0, "nesterov": False}
+    for _ in range(2):
+        train(model, model[0].parameters(), steps=1)
+        with torch.no_grad():
+            sgd(head, [each.grad for each in head], [None] * 2, lr=0.1, maximize=False, **settings)
+
+
+@traced
+def test_a_layer_updated_by_replacing_its_parameters():
+    model = mlp()
+    for _ in range(3):
+        train(model, model[0].parameters(), steps=1)
+        for name, old in list(model[2].named_parameters()):
+            setattr(model[2], name, nn.Parameter(old - 0.1 * old.grad))
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

@@ -119,6 +119,22 @@ def test_hooks_from_before_the_trace_are_judged_too():
 
 
 @traced
+def test_a_new_recorder_with_a_count_on_every_step():
+    class Recorder:
+        def __init__(self):
+            self.calls, self.means = 0, []
+
+        def __call__(self, module, args, output):
+            self.calls += 1
+            self.means.append(output.mean().item())
+
+    model = mlp()
+    for _ in range(3):
+        model.register_forward_hook(Recorder())  # <- hook-stacked
+        model(batch())
+
+
+@traced
 def test_parameter_hook_added_on_every_step():
     layer = nn.Linear(4, 1)
     for _ in range(2):
@@ -308,6 +324,26 @@ def test_extra_axis_that_the_engine_sums_away(copies):
 
 
 # The incoming gradient ignored, overwritten or lost
+
+
+@traced(says="an assignment to `.data`")
+def test_new_data_for_the_incoming_gradient():
+    def clip(grad):
+        grad.data = grad.data.clamp(-0.1, 0.1)  # <- incoming-gradient-modified
+
+    out = mlp()(batch())
+    out.register_hook(clip)
+    out.square().sum().backward()
+
+
+@traced
+def test_a_scalar_gradient_clipped_and_dropped():
+    def clip(grad):
+        grad.clamp(-1, 1)  # <- modified-gradient-discarded
+
+    x = torch.tensor(2.0, requires_grad=True)
+    x.register_hook(clip)
+    x.square().backward()
 
 
 @traced

@@ -374,3 +374,12 @@ def test_nan_inside_a_checkpoint(reentrant):
         return (x - x.detach()).square().sum().sqrt()  # <- non-finite-gradient
 
     checkpoint(block, mlp()(batch()), use_reentrant=reentrant).backward()
+
+
+@traced(says="an assignment to `.data`")
+def test_new_data_for_a_saved_weight():
+    x, weight = batch(requires_grad=True), nn.Parameter(torch.ones(4))
+    loss = (x * weight).sum()
+    weight.data = weight.data * 2  # <- saved-tensor-modified
+    loss.backward()
+    assert x.grad.eq(2).all()

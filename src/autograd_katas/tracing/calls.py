@@ -165,7 +165,7 @@ class Judge:
     def _judge_dependence(self, call: Call, flow: Dataflow, result: Any) -> None:
         returned = _gradients_used(call, result)
         independent = {
-            i: each for i, each in returned.items() if not flow.value(each).from_gradient
+            i: each for i, each in returned.items() if not flow.may_depend_on_gradient(each)
         }
         what = "a result"
         if len(independent) < len(returned):

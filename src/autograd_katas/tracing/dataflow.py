@@ -24,6 +24,8 @@ RESHAPES_IN_PLACE = frozenset(
 )
 # A `.grad` is a gradient, and empty memory is made for a kernel to fill.
 OF_UNKNOWN_CONTENT = frozenset({"grad", "empty", "empty_like", "new_empty"})
+# A scalar has the shape of its own norm, so only its making tells a version from a statistic.
+RESCALINGS = frozenset({"clamp", "clamp_min", "clamp_max", "clip", "mul", "div", "neg"})
 # These return no tensor, and yet carry no value to where it could come back into one.
 DEAD_ENDS = frozenset({"__repr__", "__format__", "__len__", "register_hook"})
 
@@ -58,6 +60,7 @@ class Dataflow:
         """`gradients` are those that earlier hooks of this pass had, and may have stored."""
         self._gradients = gradients
         self._saved = saved
+        self._incoming = set(map(internals.identity, incoming))
         self._values: dict[int | None, Value] = {}
         self.memory_read: set[int | None] = set()
         self.edits_read: set[Edit] = set()
@@ -80,10 +83,17 @@ class Dataflow:
             )
         return self._values[memory]
 
+    def may_depend_on_gradient(self, tensor: Tensor) -> bool:
+        """No mode is told of an assignment to `.real` or `.imag`."""
+        written_unseen = tensor.is_complex() and internals.version(tensor) > 0
+        return self.value(tensor).from_gradient or written_unseen
+
     def see(self, operation: Operation, function: Any) -> None:
         if not all(map(internals.is_plain, operation.operands + operation.results)):
             self.complete = False
             return
+        if operation.name == "data=":
+            self._see_new_data(operation)
         sources = operation.sources
         values = [self.value(source) for source in sources]
         known = {memory_id(operand) for operand in operation.operands}
@@ -117,10 +127,19 @@ class Dataflow:
             value.from_gradient |= from_gradient or operation.name in OF_UNKNOWN_CONTENT
             value.from_saved |= from_saved
             is_copy = operation.name in COPIES
-            if not is_copy and len(fresh) == 1 and self._is_version_of_gradient(tensor, sources):
+            if not is_copy and len(fresh) == 1 and self._is_version_of_gradient(tensor, operation):
                 value.unread_edit = Edit(
                     operation.site, operation.name, operation.spelling, in_place=False
                 )
+
+    def _see_new_data(self, operation: Operation) -> None:
+        """To set `.data` writes no memory, and yet changes the tensor for all who share it."""
+        tensor = operation.operands[0]
+        value = self.value(tensor)
+        is_changed = value.made_here and value.made_by not in COPIES
+        if is_changed and internals.identity(tensor) in self._incoming:
+            edit = Edit(operation.site, operation.name, operation.spelling, in_place=True)
+            self.write_to_incoming = self.write_to_incoming or edit
 
     def see_failure(self, operation: Operation) -> None:
         """Torch refuses some writes, such as one to the expanded gradient that `sum` sends."""
@@ -149,6 +168,10 @@ class Dataflow:
             self.edits_read.add(value.unread_edit)
         value.unread_edit = None
 
-    def _is_version_of_gradient(self, tensor: Tensor, sources: list[Tensor]) -> bool:
-        shapes = [source.shape for source in sources if self.value(source).from_gradient]
-        return tensor.is_floating_point() and tensor.ndim > 0 and tensor.shape in shapes
+    def _is_version_of_gradient(self, tensor: Tensor, operation: Operation) -> bool:
+        sources = [each for each in operation.sources if self.value(each).from_gradient]
+        if tensor.ndim == 0:
+            sources = [each for each in sources if internals.identity(each) in self._incoming]
+            if operation.name not in RESCALINGS:
+                return False
+        return tensor.is_floating_point() and any(each.shape == tensor.shape for each in sources)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,8 @@ from autograd_katas.tracing.internals import HookTable
 from autograd_katas.tracing.patches import real_hook
 from autograd_katas.tracing.record import Record, Spot, Trouble
 from autograd_katas.tracing.source import Site, code_of, definition, name_of, user_sites
+
+MAX_CONSTANTS = 1000
 
 
 @dataclass(eq=False)
@@ -32,6 +35,8 @@ class Hook:
     elder: int | None = None
     copies: int = 1
     differs_from_elder: bool = False
+    # The constants inside each of its settings, before firing could change them.
+    contents: list[dict[Any, Any]] = field(default_factory=list, repr=False)
 
     @property
     def title(self) -> str:
@@ -68,6 +73,7 @@ class Hooks:
             return  # A library's own hook, registered by that library.
         self.registrations[hook.line] += 1
         function = real_hook(table[key])
+        hook.contents = [_constants_in(each) for each in _settings(function)]
         for other in reversed(self._tables[table].values()):
             if other.firings and other.line == hook.line and other.defined == hook.defined:
                 hook.elder = other.key
@@ -108,7 +114,8 @@ def _differ(old: Any, new: Any, elder: Hook) -> bool:
     """Were two hooks of the same code set up for different jobs, such as one per head?"""
     if code_of(old) is not code_of(new):
         return True
-    for before, now in zip(_settings(old), _settings(new), strict=False):
+    contents = dict(enumerate(elder.contents))
+    for index, (before, now) in enumerate(zip(_settings(old), _settings(new), strict=False)):
         if _is_constant(before) and _is_constant(now):
             if before != now:
                 return True
@@ -116,21 +123,52 @@ def _differ(old: Any, new: Any, elder: Hook) -> bool:
             if name_of(before) != name_of(now) or code_of(before) is not code_of(now):
                 return True
         # A new mask after many steps is another round of pruning, not the same hook again.
-        elif isinstance(now, Tensor) and before is not now and elder.firings > 1:
+        elif isinstance(now, Tensor):
+            if before is not now and elder.firings > 1:
+                return True
+        elif before is not now and index in contents and contents[index] != _constants_in(now):
             return True
     return False
+
+
+def _constants_in(value: Any) -> dict[Any, Any]:
+    """Those in a list or a dict, or among an object's attributes. Runs none of the user's code."""
+    if type(value) in (list, set):
+        return dict(enumerate(value)) if _is_short_and_constant(value) else {}
+    if type(value) is not dict:
+        if issubclass(type(value), Tensor | type):
+            return {}
+        try:
+            value = object.__getattribute__(value, "__dict__")
+        except AttributeError:
+            return {}
+    return {
+        key: _constants_in(item) if type(item) in (list, set) else item
+        for key, item in itertools.islice(value.items(), MAX_CONSTANTS)
+        if type(key) in (int, str) and _is_short_and_constant(item)
+    }
+
+
+def _is_short_and_constant(value: Any) -> bool:
+    if type(value) in (list, set):
+        return len(value) <= MAX_CONSTANTS and all(map(_is_constant, value))
+    return _is_constant(value)
 
 
 def _is_constant(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_is_constant, value))
-    return isinstance(value, int | float | str | slice)
+    return isinstance(value, int | float | str | slice | range)
 
 
 def _settings(function: Any) -> list[Any]:
     if isinstance(function, functools.partial):
         return [*function.args, *function.keywords.values(), *_settings(function.func)]
-    values = [getattr(function, "__self__", None), *(getattr(function, "__defaults__", None) or ())]
+    values = [
+        getattr(function, "__self__", function),
+        *(getattr(function, "__defaults__", None) or ()),
+        *(getattr(function, "__kwdefaults__", None) or {}).values(),
+    ]
     for cell in getattr(function, "__closure__", None) or ():
         try:
             values.append(cell.cell_contents)

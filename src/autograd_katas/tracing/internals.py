@@ -86,6 +86,11 @@ def memory_id(tensor: Tensor) -> int | None:
     return int(_C._storage_id(tensor)) if _C._has_storage(tensor) else None
 
 
+def identity(tensor: Tensor) -> int:
+    """Unlike `id`, the same for as long as a node holds the tensor. Setting `.data` keeps it."""
+    return int(tensor._cdata)
+
+
 class Pin:
     """Keeps a `memory_id` from being reused, without keeping the memory."""
 
@@ -399,9 +404,11 @@ def in_optimizer_step() -> bool:
 
 
 def is_optimizer_code(frame: FrameType) -> bool:
-    """Does this frame belong to one of torch's own optimisers?"""
+    """Does this frame belong to one of torch's own optimisers, and not to its functional form?"""
     module = str(frame.f_globals.get("__name__"))
-    return module.startswith("torch.optim.") and not module.endswith("swa_utils")
+    if not module.startswith("torch.optim.") or module.endswith("swa_utils"):
+        return False
+    return module == "torch.optim.optimizer" or in_optimizer_step()
 
 
 def is_loading_state(frame: FrameType) -> bool:

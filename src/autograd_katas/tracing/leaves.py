@@ -22,6 +22,7 @@ CUTS = {
     **dict.fromkeys(("item", "tolist", "__float__"), 1),
     **dict.fromkeys(("argmax", "argmin", "long", "int", "bool", "gt", "ge", "lt", "le"), 2),
 }
+STEPS = frozenset({"add", "sub", "addcdiv", "addcmul"})
 MAX_WALKS_PER_CUT = 4
 MAX_LEAVES_NOTED = 200
 
@@ -86,6 +87,8 @@ class Leaves:
             weakref.WeakValueDictionary()
         )
         self._walks: Counter[Site | None] = Counter()
+        # The latest result that could be an update out of place, and the leaf it started from.
+        self._successor: tuple[internals.Pin, Leaf] | None = None
         self.groups_taken = 0
         self.used_without_grad: deque[Leaf] = deque(maxlen=MAX_LEAVES_NOTED)
 
@@ -99,6 +102,8 @@ class Leaves:
         leaf = self.of(tensor)
         if leaf.made_at is None:
             leaf.made_at, leaf.groups_before = site, self.groups_taken
+        if self._successor and self._successor[0].memory == internals.memory_id(tensor):
+            leaf.updated_by_hand = self._successor[1].updated_by_hand = True
 
     def watch_memory(self, tensor: Tensor) -> None:
         """From now on, knows this leaf behind its `.data` and `detach()` too."""
@@ -130,6 +135,7 @@ class Leaves:
 
     def see(self, operation: Operation) -> None:
         self._see_updates(operation)
+        self._see_successor(operation)
         # A stale view raises when asked whether it is a leaf. Its base never does.
         tracked = [internals.base(each) for each in operation.operands if each.requires_grad]
         if operation.name == "requires_grad_" or not tracked:
@@ -154,6 +160,13 @@ class Leaves:
                     leaf.reloaded = True
                 else:
                     leaf.updated_by_hand = True
+
+    def _see_successor(self, operation: Operation) -> None:
+        """As in `self.w = nn.Parameter(self.w - rate * self.w.grad)`."""
+        if operation.name in STEPS and len(operation.operands) > 1 and operation.results:
+            leaf = self._by_memory.get(internals.memory_id(operation.operands[0]))
+            if leaf and leaf.has_gradient and internals.is_plain(operation.results[0]):
+                self._successor = (internals.Pin(operation.results[0]), leaf)
 
     def _see_uses(self, operation: Operation) -> None:
         """A leaf is used if a forward pass reads it. To log or to copy it is no use."""

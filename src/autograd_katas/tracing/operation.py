@@ -34,6 +34,7 @@ IN_PLACE_OPERATORS = frozenset(
     __iand__ __ior__ __ixor__ __ilshift__ __irshift__
     """.split()  # noqa: SIM905
 )
+SPELLINGS = {"__setitem__": "an indexed assignment", "data=": "an assignment to `.data`"}
 
 
 def operation_name(function: Any) -> str:
@@ -96,4 +97,4 @@ class Operation:
 
     @property
     def spelling(self) -> str:
-        return "an indexed assignment" if self.name == "__setitem__" else f"`{self.name}`"
+        return SPELLINGS.get(self.name, f"`{self.name}`")

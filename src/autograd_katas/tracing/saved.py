@@ -15,6 +15,9 @@ from autograd_katas.tracing.scene import Scene
 from autograd_katas.tracing.source import Site
 from autograd_katas.tracing.tensors import shape_of
 
+# A constraint that is applied again, such as `renorm`, moves values by a little more than rounding.
+DRIFT = 1e-5
+
 
 class Role(Enum):
     SAVED = auto()
@@ -38,6 +41,10 @@ class Saved:
         self.role = role
         self.memory = internals.memory_id(tensor)
         self.version = internals.version(tensor)
+        # A node holds a leaf itself, and so it also sees what is assigned to the leaf's `.data`.
+        # Only one that learns is followed: running estimates are kept that way on purpose.
+        is_leaf = tensor.requires_grad and internals.base(tensor) is tensor and tensor.is_leaf
+        self.identity = internals.identity(tensor) if is_leaf else None
         self.alias: Tensor | None = tensor.detach()
         self.original_values: Tensor | None = None
         # Autograd counts most writes and then refuses to run. One through `.data` it misses.
@@ -52,12 +59,14 @@ class Saved:
         alias, before = self.alias, self.original_values
         if alias is None or before is None or not internals.is_plain(alias):
             return False
+        if (alias.shape, alias.dtype, alias.device) != (before.shape, before.dtype, before.device):
+            return False  # Moved or put away, as offloading does.
         if not (alias.is_floating_point() or alias.is_complex()):
             return not torch.equal(alias, before)
         # To add noise and take it off again restores a tensor only up to rounding.
         scale = before.abs().nan_to_num(0, 0, 0).max().item()
         slack = 4 * torch.finfo(alias.dtype).eps * scale
-        return not torch.allclose(alias, before, rtol=0, atol=slack, equal_nan=True)
+        return not torch.allclose(alias, before, rtol=DRIFT, atol=slack, equal_nan=True)
 
     def release(self) -> None:
         self.alias = self.original_values = None
@@ -67,6 +76,7 @@ class SavedTensors:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._by_memory: dict[int | None, set[weakref.ref[Saved]]] = {}
+        self._reassigned: list[Saved] = []
 
     @property
     def none_alive(self) -> bool:
@@ -76,10 +86,13 @@ class SavedTensors:
         if not internals.is_plain(tensor) or not tensor.numel():
             return None
         saved = Saved(name, tensor, role)
+        self._remember(saved)
+        return saved
+
+    def _remember(self, saved: Saved) -> None:
         memory = saved.memory
         reference = weakref.ref(saved, lambda dead: self._forget(memory, dead))
         self._by_memory.setdefault(memory, set()).add(reference)
-        return saved
 
     def release(self, saved: Saved) -> None:
         saved.release()
@@ -101,6 +114,8 @@ class SavedTensors:
         return [saved for saved in alive if saved is not None and saved.counted_write is None]
 
     def before(self, operation: Operation) -> None:
+        if operation.name == "data=":
+            self._reassigned = self._holding(operation.operands[0])
         for target in operation.targets:
             for saved in self._in(internals.memory_id(target)):
                 alias = saved.alias
@@ -111,7 +126,26 @@ class SavedTensors:
                 ):
                     saved.original_values = alias.clone()
 
+    def _holding(self, tensor: Tensor) -> list[Saved]:
+        sharing = self._in(internals.memory_id(tensor))
+        return [saved for saved in sharing if saved.identity == internals.identity(tensor)]
+
+    def _follow_new_data(self, operation: Operation) -> None:
+        tensor = operation.operands[0]
+        reassigned, self._reassigned = self._reassigned, []
+        for saved in reassigned:
+            if saved.original_values is None and saved.alias is not None:
+                is_plain = internals.is_plain(saved.alias)
+                saved.original_values = saved.alias.clone() if is_plain else None
+            self._forget(saved.memory, weakref.ref(saved))
+            saved.alias, saved.memory = tensor.detach(), internals.memory_id(tensor)
+            self._remember(saved)
+            write = saved.silent_write or self._write(operation, tensor)
+            saved.silent_write = write if saved.values_changed() else None
+
     def after(self, operation: Operation) -> None:
+        if operation.name == "data=":
+            self._follow_new_data(operation)
         for target in (*operation.written, *operation.targets):
             for saved in self._in(internals.memory_id(target)):
                 if saved.current_version != saved.version and saved.role is not Role.ATTRIBUTE:
