@@ -30,7 +30,7 @@ bench: $(READY)
 	$(BIN)/pytest tests/benchmarks --benchmark-columns=median,iqr,rounds --benchmark-sort=name
 
 # The oldest and the newest torch, as PYTHON_TORCH pairs. Needs micromamba.
-MATRIX ?= 3.11_2.6 3.13_2.6 3.13_2.14.1
+MATRIX ?= 3.11_2.6 3.13_2.14.1
 matrix:
 	scripts/matrix.sh $(MATRIX)
 

@@ -24,7 +24,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        pair: ["3.11_2.6", "3.13_2.6", "3.13_2.14.1"]
+        pair: ["3.11_2.6", "3.13_2.14.1"]
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2

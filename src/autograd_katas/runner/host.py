@@ -29,6 +29,7 @@ from autograd_katas.plugin import devices, judge
 from autograd_katas.plugin.answer import Answer, diagnose
 from autograd_katas.plugin.isolation import seed
 from autograd_katas.processes import kill_descendants
+from autograd_katas.runner.link import HUGE_PAGES
 from autograd_katas.verdict import CheckResult
 
 # torch imports these on first use, which would cost every forked child a second or two.
@@ -175,6 +176,9 @@ def _run_as_script(path: Path) -> CheckResult:
 
 def main() -> None:
     settings = json.loads(sys.argv[1])
+    for name, value in HUGE_PAGES.items():
+        if os.environ.get(name) == value:
+            del os.environ[name]  # Meant for this process, not for those that a check starts.
     linux = sys.platform == "linux"
     host = Host(settings["marker"], settings["fork"] and linux and not torch.cuda.is_available())
     if linux:
@@ -189,13 +193,11 @@ def main() -> None:
     for name in LAZY_IMPORTS if settings["warm"] else ():
         with suppress(ImportError):
             importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
     katas = settings["katas"]
     arguments = ["-c", os.devnull, "--rootdir", katas, "--confcutdir", katas, "--capture=no"]
     arguments += ["--import-mode=importlib", "-p", "autograd_katas.plugin"]
     arguments += [f"-pno:{name}" for name in UNUSED_PLUGINS]
     arguments += [f"--device={settings['device']}"] if settings["device"] else []
     os._exit(pytest.main([*arguments, katas], plugins=[host]))
-
-
-if __name__ == "__main__":
-    main()

@@ -15,6 +15,10 @@ import psutil
 from autograd_katas.processes import descendants, kill_session
 
 Event = dict[str, Any]
+# With its heap on huge pages, the host has far fewer page tables to copy at each fork.
+HUGE_PAGES = {"PYTHONMALLOC": "malloc", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# Importing torch makes many objects and little garbage, so collection waits until it is done.
+START = "import gc; gc.disable(); from autograd_katas.runner.host import main; main()"
 
 
 class Link:
@@ -32,9 +36,11 @@ class Link:
         if settings["device"] == "cpu":
             # With the GPU out of sight, the host is free to fork.
             environment["CUDA_VISIBLE_DEVICES"] = "-1"
+        if settings["fork"] and sys.platform == "linux":
+            environment = HUGE_PAGES | environment
         argument = json.dumps({**settings, "marker": self._marker})
         self._process = subprocess.Popen(
-            [sys.executable, "-u", "-P", "-m", "autograd_katas.runner.host", argument],
+            [sys.executable, "-u", "-P", "-c", START, argument],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
