@@ -12,7 +12,7 @@ for pair in "$@"; do
     [ -d "$prefix" ] || micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge \
         "python=${pair%_*}" "pytorch-cpu=${pair#*_}" numpy pip
     python="$prefix/bin/python"
-    "$python" -m pip install --quiet -e . captum hypothesis
+    "$python" -m pip install --quiet -e . captum hypothesis ipython
     versions=$("$python" -c 'import platform, torch
 print("Python", platform.python_version(), "torch", torch.__version__)')
     echo "== $versions"
