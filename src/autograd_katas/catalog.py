@@ -92,6 +92,9 @@ class Kata:
     def meta(self) -> Metadata:
         return _read_metadata(self.folder / "kata.toml")
 
+    def is_starter(self, program: bytes) -> bool:
+        return digest(program) == digest(self.starter.read_bytes())
+
     def data_files(self) -> list[Path]:
         """What else the kata keeps in its folder. Code and notebooks may be someone's answer."""
         return [

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from autograd_katas.author.verify import Proof, verify
-from autograd_katas.catalog import Kata, Workspace, digest
+from autograd_katas.catalog import Kata, Workspace
 from autograd_katas.files import write_atomically
 from autograd_katas.learn.answers import back_up
 from autograd_katas.runner import Runner
@@ -65,6 +65,4 @@ def _report(proof: Proof) -> Text:
 
 
 def _differs_from_starter(kata: Kata) -> bool:
-    return kata.answer.is_file() and digest(kata.answer.read_bytes()) != digest(
-        kata.starter.read_bytes()
-    )
+    return kata.answer.is_file() and not kata.is_starter(kata.answer.read_bytes())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from autograd_katas.catalog import Kata, Workspace, digest
+from autograd_katas.catalog import Kata, Workspace
 from autograd_katas.grade.picking import NoAnswer, Picked, Picker
 from autograd_katas.grade.record import Mark, Outcome, Student
 from autograd_katas.grade.submissions import Submission, Unreadable, opened
@@ -40,7 +40,7 @@ class Marker:
             return printable(f"{reason}\n{picked.remark}".strip())
 
         file = printable(picked.file)
-        untouched = digest(picked.content) == digest(kata.starter.read_bytes())
+        untouched = kata.is_starter(picked.content)
         # An unfrozen starter may be the author's own solved copy, so it has to be run.
         verdict = (
             None if untouched and kata.frozen_starter.exists() else runner.run(kata, picked.content)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from autograd_katas.catalog import Kata, Workspace, digest
+from autograd_katas.catalog import Kata, Workspace
 from autograd_katas.errors import KataError
 from autograd_katas.files import write_atomically
 
@@ -32,7 +32,7 @@ class Record:
         fingerprint = kata.fingerprint(answer)
         if self.passed.get(kata.slug) == fingerprint:
             return "solved"
-        if digest(answer) == digest(kata.starter.read_bytes()):
+        if kata.is_starter(answer):
             return "new"
         return "unsolved" if self.failed.get(kata.slug) == fingerprint else "unchecked"
 
